@@ -1,0 +1,3 @@
+from onnx_fixtures._cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""Walking every part of a model: subgraphs and functions too."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+
+_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+
+
+def walk_graphs(model: ModelProto) -> Iterator[GraphProto]:
+    """The main graph, then every subgraph, those within functions too."""
+    yield model.graph
+    for node in walk_nodes(model):
+        yield from _subgraphs(node)
+
+
+def walk_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    """Every node of the main graph, the functions and their subgraphs."""
+    bodies: list[Iterable[NodeProto]] = [model.graph.node, *(function.node for function in model.functions)]
+    for body in bodies:
+        for node in body:
+            yield node
+            if node.attribute:
+                bodies.extend(graph.node for graph in _subgraphs(node))
+
+
+def walk_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Every tensor, in a fixed order: initializers, the parts of sparse ones, and attributes."""
+    training = [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
+    for graph in *walk_graphs(model), *training:
+        yield from graph.initializer
+        yield from _sparse_parts(graph.sparse_initializer)
+    for holder in *(node.attribute for node in walk_nodes(model)), *(f.attribute_proto for f in model.functions):
+        for attribute in holder:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("sparse_tensor"):
+                yield from _sparse_parts([attribute.sparse_tensor])
+            elif attribute.type in (AttributeProto.TENSORS, AttributeProto.SPARSE_TENSORS):
+                yield from attribute.tensors
+                yield from _sparse_parts(attribute.sparse_tensors)
+
+
+def random_nodes(model: ModelProto, feed: Mapping[str, Any]) -> list[NodeProto]:
+    """The nodes that draw random numbers, given these inputs."""
+    return [
+        node
+        for node in walk_nodes(model)
+        if node.op_type in _RANDOM or (node.op_type == "Dropout" and _may_train(model, node, feed))
+    ]
+
+
+def node_label(node: NodeProto) -> str:
+    return f"{node.op_type} {node.name or next(iter(node.output), '')!r}"
+
+
+def _may_train(model: ModelProto, dropout: NodeProto, feed: Mapping[str, Any]) -> bool:
+    mode = dropout.input[2] if len(dropout.input) > 2 else ""
+    if not mode or mode in feed:
+        return bool(mode and feed[mode].any())
+    constants = [t for graph in walk_graphs(model) for t in graph.initializer if t.name == mode]
+    constants += [n.attribute[0].t for n in walk_nodes(model) if n.op_type == "Constant" and mode in n.output]
+    return not constants or any(t.data_location or any(t.raw_data) or any(t.int32_data) for t in constants)
+
+
+def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH and attribute.HasField("g"):
+            yield attribute.g
+        elif attribute.type == AttributeProto.GRAPHS:
+            yield from attribute.graphs
+
+
+def _sparse_parts(tensors: Iterable[SparseTensorProto]) -> Iterator[TensorProto]:
+    for sparse in tensors:
+        yield sparse.values
+        yield sparse.indices

@@ -1,0 +1,40 @@
+"""Proving that two models differ only in where their weights lie."""
+
+from itertools import zip_longest
+
+from onnx import ModelProto, TensorProto
+
+from onnx_fixtures._onnx.graph import walk_tensors
+from onnx_fixtures._onnx.model import Model
+
+_STORAGE = (
+    "raw_data",
+    "float_data",
+    "double_data",
+    "int32_data",
+    "int64_data",
+    "uint64_data",
+    "external_data",
+    "data_location",
+)
+
+
+def same_model(one: Model, other: Model) -> bool:
+    """Whether the graphs are equal and every tensor is, bit for bit. Weights are streamed."""
+    if _skeleton(one.proto) != _skeleton(other.proto):
+        return False
+    return all(
+        a == b
+        for first, second in zip(walk_tensors(one.proto), walk_tensors(other.proto), strict=True)
+        if first.data_type not in (TensorProto.STRING, TensorProto.UNDEFINED)
+        for a, b in zip_longest(one.chunks(first), other.chunks(second))
+    )
+
+
+def _skeleton(model: ModelProto) -> bytes:
+    bare = ModelProto()
+    bare.CopyFrom(model)
+    for tensor in walk_tensors(bare):
+        for field in _STORAGE:
+            tensor.ClearField(field)  # type: ignore[arg-type]
+    return bytes(bare.SerializeToString())

@@ -1,0 +1,166 @@
+"""Loading plugins, and collecting what they declare."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import pluggy
+
+from onnx_fixtures._errors import UsageError, explain
+from onnx_fixtures._plugins import hookspecs, records
+from onnx_fixtures._plugins.order import order_stages
+from onnx_fixtures._rules import OperatorRule
+from onnx_fixtures._tree.tables import HOST_KEYS, did_you_mean
+
+
+class LocalPlugin(NamedTuple):
+    path: str
+    sha256: str
+
+
+class PluginSet(NamedTuple):
+    """Which plugins apply, in a form that a worker can load again."""
+
+    local: tuple[LocalPlugin, ...] = ()
+    disabled: tuple[str, ...] = ()
+
+
+def local_plugin(path: str) -> LocalPlugin:
+    with _blaming(Path(path).stem):
+        return LocalPlugin(path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+
+
+class Registry:
+    """The records of a set of plugins, checked for clashes."""
+
+    def __init__(self, plugins: PluginSet) -> None:
+        self.manager = pluggy.PluginManager(hookspecs.PROJECT)
+        self.manager.add_hookspecs(hookspecs)
+        self.origins: dict[str, metadata.EntryPoint | LocalPlugin] = {}
+        self.declared: list[tuple[str, str, Any]] = []
+        self._providers: dict[int, str] = {}
+        self._load(plugins)
+        self.stages = order_stages(self._collect("stages", records.Stage).values())
+        self.model_sources: dict[str, records.ModelSource] = self._collect("model_sources", records.ModelSource)
+        self.generators: dict[str, records.InputGenerator] = self._collect("input_generators", records.InputGenerator)
+        self.backends: dict[str, records.Backend] = self._collect("backends", records.Backend)
+        self.reporters: dict[str, records.Reporter] = self._collect("reporters", records.Reporter)
+        self.executors: dict[str, records.Executor] = self._collect("executors", records.Executor)
+        self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
+        for rule in self._collect("operator_rules", OperatorRule).values():
+            self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
+        for stage in self.stages:
+            if stage.name in HOST_KEYS:
+                raise UsageError(f"plugin {self.provider(stage)!r}: {stage.name!r} is a recipe key, not a free name")
+
+    def provider(self, record: object) -> str:
+        return self._providers[id(record)]
+
+    def file_of(self, record: object) -> LocalPlugin | None:
+        origin = self.origins[self.provider(record)]
+        return origin if isinstance(origin, LocalPlugin) else None
+
+    def model_source(self, source: str) -> records.ModelSource | None:
+        matching = [record for record in self.model_sources.values() if source.startswith(record.prefix)]
+        return max(matching, key=lambda record: len(record.prefix), default=None)
+
+    def _load(self, plugins: PluginSet) -> None:
+        found: list[tuple[str, metadata.EntryPoint | LocalPlugin]] = [(p.name, p) for p in _entry_points()]
+        found += [(Path(plugin.path).stem, plugin) for plugin in plugins.local]
+        names = [name for name, _ in found]
+        for name in plugins.disabled:
+            if name not in names:
+                raise UsageError(f"disable_plugins: there is no plugin {name!r}{did_you_mean(name, names)}")
+        for name, origin in found:
+            if name in plugins.disabled:
+                continue
+            if name in self.origins:
+                both = " and ".join(describe_origin(o) for o in (self.origins[name], origin))
+                raise UsageError(f"two plugins are named {name!r}: {both}; rename one")
+            self.origins[name] = origin
+            with _blaming(name):
+                plugin = _import_file(origin) if isinstance(origin, LocalPlugin) else origin.load()
+                self.manager.register(plugin, name)
+                self._check_hooks(plugin)
+
+    def _check_hooks(self, plugin: object) -> None:
+        known = [name for name in vars(hookspecs) if name.startswith(f"{hookspecs.PROJECT}_")]
+        marked = [caller.name for caller in self.manager.get_hookcallers(plugin) or ()]
+        for name in marked:
+            if name not in known:
+                raise UsageError(f"there is no hook {name!r}{did_you_mean(name, known)}")
+        for name in dir(plugin):
+            unmarked = name.startswith(f"{hookspecs.PROJECT}_") and name not in marked
+            if unmarked and callable(getattr(plugin, name)):
+                raise UsageError(f"{name} needs the decorator @onnx_fixtures.hookimpl")
+
+    def _collect(self, hook: str, kind: type) -> dict[str, Any]:
+        found = []
+        for impl in getattr(self.manager.hook, f"{hookspecs.PROJECT}_{hook}").get_hookimpls():
+            with _blaming(impl.plugin_name):
+                for record in impl.function() or ():
+                    if not isinstance(record, kind):
+                        raise UsageError(f"its {hook} hook must yield {kind.__name__} records, not {record!r}")
+                    self._providers[id(record)] = impl.plugin_name
+                    found.append(record)
+        by_name: dict[str, Any] = {}
+        for record in sorted(found, key=_replaces):
+            name = _name_of(record)
+            if name in by_name and _replaces(record) == _replaces(by_name[name]):
+                raise UsageError(
+                    f"plugins {self.provider(by_name[name])!r} and {self.provider(record)!r} both declare the "
+                    f"{kind.__name__} {name!r}; rename one, or switch one off with disable_plugins"
+                )
+            by_name[name] = record
+        self.declared += [(kind.__name__, name, record) for name, record in by_name.items()]
+        return by_name
+
+
+@lru_cache(maxsize=64)
+def load_registry(plugins: PluginSet) -> Registry:
+    return Registry(plugins)
+
+
+def describe_origin(origin: metadata.EntryPoint | LocalPlugin) -> str:
+    if isinstance(origin, LocalPlugin):
+        return origin.path
+    return f"{origin.value} ({origin.dist.name} {origin.dist.version})" if origin.dist else origin.value
+
+
+def _replaces(record: object) -> bool:
+    return isinstance(record, records.Stage) and record.replaces
+
+
+def _name_of(record: Any) -> str:
+    if isinstance(record, OperatorRule):
+        return f"{record.domain}.{record.op_type}[{record.operand}]".removeprefix(".")
+    return str(record.name)
+
+
+@cache
+def _entry_points() -> list[metadata.EntryPoint]:
+    return sorted(metadata.entry_points(group=hookspecs.PROJECT), key=lambda point: point.name)
+
+
+@lru_cache(maxsize=256)
+def _import_file(plugin: LocalPlugin) -> ModuleType:
+    """Run a plugin file by hand: the import system would leave a __pycache__ in the tree."""
+    module = ModuleType(f"onnx_fixtures_local_{Path(plugin.path).stem}_{plugin.sha256[:8]}")
+    module.__file__ = plugin.path
+    sys.modules[module.__name__] = module
+    exec(compile(Path(plugin.path).read_bytes(), plugin.path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"plugin {name!r} failed to load: {explain(error)}") from error

@@ -1,0 +1,1 @@
+"""A run over many cases, as the parent process sees it."""

@@ -1,0 +1,1 @@
+"""The tree on disk: cases, recipes, locks and publishing. Nothing here imports numpy or onnx."""

@@ -1,0 +1,143 @@
+"""The names in a case folder, and the two files that hold its tolerance."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal
+
+import msgspec
+
+from onnx_fixtures._errors import CaseError
+from onnx_fixtures._results import Tolerance
+
+Role = Literal["input", "output"]
+
+RECIPE, DEFAULTS, LOCK = "case.toml", "pipeline.toml", "case.lock"
+CONFIG, SIDECAR = "config.txt", "data.json"
+HIDDEN = ".onnx-fixtures-"
+JOURNAL = f"{HIDDEN}journal"
+RUNNER_DEFAULT = Tolerance(1e-3, 1e-3)
+
+NUMBERED_SET = re.compile(r"test_data_set_([0-9]+)")
+_VALUE_FILE = re.compile(r"[^/]+/(input|output)[^/]*\.pb")
+
+
+class Listing(msgspec.Struct):
+    """What a folder holds: visible files (those of data sets as `set/file`), subfolders, our own litter."""
+
+    files: list[str] = []
+    data_sets: list[str] = []
+    folders: list[str] = []
+    hidden: list[str] = []
+
+    @property
+    def models(self) -> list[str]:
+        return [name for name in self.files if is_model(name)]
+
+
+def list_folder(folder: str) -> Listing:
+    """List a folder. A subfolder is a data set if it is named like one or holds value files."""
+    listing, subfolders = Listing(), []
+    try:
+        entries = list(os.scandir(folder))
+    except FileNotFoundError:
+        return listing
+    for entry in entries:
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+            subfolders.append(entry.name)
+        elif not entry.name.startswith("."):
+            listing.files.append(entry.name)
+        elif entry.name.startswith(HIDDEN):
+            listing.hidden.append(entry.name)
+    if not listing.hidden and not any(is_model(name) or name in _CASE_MARKS for name in listing.files):
+        listing.data_sets = [name for name in subfolders if NUMBERED_SET.fullmatch(name)]
+        listing.folders = [name for name in subfolders if name not in listing.data_sets]
+        subfolders, listing.data_sets = listing.data_sets, []
+    for name in subfolders:
+        inside = [f"{name}/{file}" for file in os.listdir(f"{folder}/{name}") if not file.startswith(".")]
+        values = [file for file in inside if role_of(file)]
+        is_case = any(file.endswith((".onnx", f"/{RECIPE}")) for file in inside)
+        if (values and not is_case) or NUMBERED_SET.fullmatch(name):
+            listing.data_sets.append(name)
+            listing.files.extend(values)
+        else:
+            listing.folders.append(name)
+    return listing
+
+
+_CASE_MARKS = {RECIPE, LOCK, "model.py", "model.onnxtxt"}
+
+
+def is_model(name: str) -> bool:
+    return name.endswith((".onnx", ".ort"))
+
+
+def role_of(name: str) -> str | None:
+    """`input` or `output` for a data set's value file."""
+    match = _VALUE_FILE.fullmatch(name)
+    return match[1] if match else None
+
+
+def is_fixture_data(name: str) -> bool:
+    """Whether a listed file is a value or a tolerance."""
+    return "/" in name or name in (CONFIG, SIDECAR)
+
+
+def side_of(names: Iterable[str], data_set: str, role: Role) -> list[str]:
+    prefix = f"{data_set}/{role}"
+    return [name for name in names if name.startswith(prefix)]
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    def key(name: str) -> list[object]:
+        return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+    return sorted(names, key=key)
+
+
+def check_name(name: str, where: str, depth: int = 2) -> None:
+    """Refuse a name that could reach outside its case, or that the pipeline must never own."""
+    parts = name.split("/")
+    unsafe = any(not part or part.startswith(".") or "\\" in part or "\0" in part for part in parts)
+    if unsafe or len(parts) > depth or name in (RECIPE, DEFAULTS, LOCK):
+        raise CaseError(f"{where} names {name!r}, which is outside the case or not the pipeline's to write")
+
+
+def tolerance_files(tolerance: Tolerance) -> dict[str, bytes]:
+    config = f"per_sample_tolerance: {tolerance.atol!r}\nrelative_per_sample_tolerance: {tolerance.rtol!r}\n"
+    config += "post_processing: true\n" if tolerance.post_processing else ""
+    return {CONFIG: config.encode(), SIDECAR: f'{{"rtol": {tolerance.rtol!r}, "atol": {tolerance.atol!r}}}\n'.encode()}
+
+
+def read_tolerance(names: Collection[str], read: Callable[[str], bytes]) -> Tolerance | None:
+    """The tolerance in config.txt, or else in data.json, with their readers' defaults for what is left out."""
+    name = CONFIG if CONFIG in names else SIDECAR
+    if name not in names:
+        return None
+    try:
+        text = read(name).decode("utf-8-sig")
+        if name == CONFIG:
+            tolerance = _parse_config(text)
+        else:
+            keys = msgspec.json.decode(text, type=dict)
+            tolerance = Tolerance(float(keys.get("rtol", 1e-3)), float(keys.get("atol", 1e-7)))
+    except (ValueError, TypeError, msgspec.DecodeError) as error:
+        raise CaseError(f"cannot read {name}: {error}") from error
+    if not (0 <= tolerance.rtol < math.inf and 0 <= tolerance.atol < math.inf):
+        raise CaseError(f"{name}: a tolerance must be finite and not negative")
+    return tolerance
+
+
+def _parse_config(text: str) -> Tolerance:
+    keys = {}
+    for line in filter(str.strip, text.splitlines()):
+        key, colon, value = line.partition(":")
+        if not colon:
+            raise ValueError(f"onnx_test_runner accepts only 'key: value' lines, not {line!r}")
+        keys[key.strip()] = value.strip()
+    return Tolerance(
+        float(keys.get("relative_per_sample_tolerance", RUNNER_DEFAULT.rtol)),
+        float(keys.get("per_sample_tolerance", RUNNER_DEFAULT.atol)),
+        keys.get("post_processing") == "true",
+    )

@@ -1,0 +1,1 @@
+"""Values: their files, their types, and how two of them compare."""

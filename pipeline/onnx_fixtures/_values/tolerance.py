@@ -1,0 +1,71 @@
+"""The default tolerance, which follows the outputs' type and scale. docs/outputs.md explains the rule."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from onnx_fixtures._results import Tolerance
+from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.types import is_inexact
+
+
+class _Precision(NamedTuple):
+    rtol: float
+    of_typical: float
+    of_peak: float
+
+
+_SINGLE = _Precision(1e-3, 1e-4, 2e-6)
+_DOUBLE = _Precision(1e-5, 1e-6, 1e-8)
+_PRECISIONS = {
+    "float64": _DOUBLE,
+    "complex128": _DOUBLE,
+    "float16": _Precision(5e-3, 5e-3, 1e-3),
+    "bfloat16": _Precision(2e-2, 2e-2, 8e-3),
+}
+# A mask's -1e9 says nothing about the rounding error in the values around it.
+_PEAK_REACH = 1e3
+
+
+def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False) -> Tolerance:
+    """One tolerance for all of a case's outputs. `through_single`: doubles came from float32 values."""
+    rtol, needed, most = 0.0, 0.0, math.inf
+    for array in _float_arrays(outputs):
+        precision = _PRECISIONS.get(array.dtype.name, _SINGLE)
+        if precision is _DOUBLE and through_single:
+            precision = _SINGLE
+        rtol = max(rtol, precision.rtol)
+        sizes = np.abs(array if array.dtype.char in "fdFD" else array.astype(np.float32)).ravel()
+        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+        if sizes.size:
+            sizes.partition(middle := (sizes.size - 1) // 2)
+            typical, peak = float(sizes[middle]), float(sizes[middle:].max())
+            reach = min(peak, _PEAK_REACH * max(typical, 1.0))
+            needed = max(needed, precision.of_typical * typical, precision.of_peak * reach)
+            most = min(most, 3 * max(precision.rtol, _SINGLE.rtol) * peak)
+    return Tolerance(rtol or _SINGLE.rtol, _rounded_down(min(needed, most)) if needed else 1e-7)
+
+
+def zeros_would_pass(value: Value, tolerance: Tolerance) -> bool:
+    """Whether a value that is not all zeros is too small for this tolerance to tell it from zeros."""
+    peaks = (float(np.abs(a.astype(np.complex128)).max(initial=0)) for a in _float_arrays([value]))
+    return any(0 < peak <= tolerance.atol + tolerance.rtol * peak < math.inf for peak in peaks)
+
+
+def _float_arrays(values: Iterable[Value]) -> Iterator[NDArray[Any]]:
+    for value in values:
+        if isinstance(value, list):
+            yield from _float_arrays(value)
+        elif isinstance(value, dict):
+            yield np.array([item for item in value.values() if isinstance(item, float)], np.float32)
+        elif isinstance(value, np.ndarray) and is_inexact(value.dtype):
+            yield value
+
+
+def _rounded_down(number: float) -> float:
+    """To 1, 2 or 5 times a power of ten, so that the last bits of the outputs rarely move it."""
+    digits, exponent = f"{number:.3e}".split("e")
+    return float(f"{max(step for step in (1, 2, 5) if step <= float(digits) or step == 1)}e{exponent}")
