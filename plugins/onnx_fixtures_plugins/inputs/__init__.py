@@ -1,0 +1,46 @@
+"""The `inputs` stage: values derived from the graph, or made as the recipe's hints say.
+
+Every run imports this module, so the rest of the package loads only when a case is built.
+"""
+
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import onnx_fixtures as fx
+
+from . import options
+
+_GENERATORS = (
+    ("range", "generators", options.RangeOptions),
+    ("normal", "generators", options.NormalOptions),
+    ("value", "generators", options.ValueOptions),
+    ("choice", "generators", options.ChoiceOptions),
+    ("file", "files", options.FileOptions),
+    ("image", "images", options.ImageOptions),
+)
+
+
+def _deferred(module: str, function: str) -> Callable[[Any, Any], Any]:
+    def call(first: Any, second: Any) -> Any:
+        return getattr(importlib.import_module(f"{__name__}.{module}"), function)(first, second)
+
+    return call
+
+
+@fx.hookimpl
+def onnx_fixtures_stages() -> Iterator[fx.Stage]:
+    yield fx.Stage(
+        "inputs",
+        _deferred("stage", "run"),
+        needs=("model", "weights"),
+        produces=("inputs",),
+        options=options.InputsOptions,
+        always=True,
+    )
+
+
+@fx.hookimpl
+def onnx_fixtures_input_generators() -> Iterator[fx.InputGenerator]:
+    for name, module, keys in _GENERATORS:
+        yield fx.InputGenerator(name, _deferred(module, f"from_{name}"), keys)

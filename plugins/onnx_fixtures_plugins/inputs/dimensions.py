@@ -1,0 +1,340 @@
+"""Sizes for the dimensions that a model leaves open: the best guess, then others to fall back on."""
+
+import ast
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .extents import Extent, extents
+from .facts import Facts
+from .graph import Graph
+from .slots import Dims, Shape, Slot
+from .ties import Ties, find_ties, size_at
+
+_ROWS, _LENGTH = 2, 5
+_RANKS = (2, 1, 3, 4, 5, 0)
+"""What to try for an input that does not even declare its rank."""
+_COMMON_SIZES = (32, 48, 64, 224, 128, 256, 512, 16, 28, 80, 96, 112, 160, 384, 640, 1024, 16000)
+_MOST_PLANS = 48
+_MOST_ELEMENTS = 2**22
+"""Fallback plans stay below this many elements in an input."""
+_ROOMY_ELEMENTS = 2**16
+
+_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A shape for every input, the size of each open dimension, and why where there is a reason."""
+
+    shapes: dict[str, Shape]
+    sizes: dict[str, int] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    length: int | None = None
+    """The first open size that is not a leading one: what a vector of lengths would hold."""
+
+
+def symbol(slot: Slot, axis: int) -> str:
+    """The name of an open dimension. One without a name gets a name of its own."""
+    dim = None if slot.dims is None else slot.dims[axis]
+    return dim if isinstance(dim, str) else f"{slot.name}[{axis}]"
+
+
+def open_dims(slot: Slot, shape: Shape) -> dict[str, int]:
+    """The size that this shape gives each of the input's open dimensions."""
+    dims = (None,) * len(shape) if slot.dims is None else slot.dims
+    if len(dims) != len(shape):
+        return {}
+    return {symbol(slot, k): size for k, size in enumerate(shape) if not isinstance(dims[k], int)}
+
+
+class Dimensions:
+    """Plans for one model. The graph is studied once, and only if a dimension is really left to choose."""
+
+    def __init__(self, graph: Graph, slots: Sequence[Slot]) -> None:
+        self._graph = graph
+        self._slots = slots
+        self._layouts: dict[tuple[Dims, ...], _Layout] = {}
+
+    def plans(self, known: Mapping[str, Shape], named: Mapping[str, int], data_set: int) -> Iterator[Plan]:
+        """Distinct plans around the `known` shapes and `named` sizes, the best first."""
+        unranked = any(slot.dims is None and slot.name not in known for slot in self._slots)
+        pins = self.pins(known, named)
+        streams = (
+            self._layout(known, rank).plans(known, pins, data_set) for rank in _RANKS[: 1 + 5 * unranked]
+        )
+        seen: list[dict[str, Shape]] = []
+        for plan in _in_turn(streams):
+            small = all(math.prod(plan.shapes[name]) <= _MOST_ELEMENTS for name in plan.shapes.keys() - known)
+            if not seen or (small and plan.shapes not in seen):
+                seen.append(plan.shapes)
+                yield plan
+            if len(seen) == _MOST_PLANS:
+                return
+
+    def larger(self, plan: Plan, known: Mapping[str, Shape], named: Mapping[str, int]) -> list[Plan]:
+        """Multiples of a plan that worked, for outputs that came out empty or constant."""
+        plans = self._layout(plan.shapes, 0).larger(plan, known, self.pins(known, named))
+        return [
+            larger
+            for larger in plans
+            if larger.shapes != plan.shapes and max(map(math.prod, larger.shapes.values())) <= _ROOMY_ELEMENTS
+        ]
+
+    def pins(self, known: Mapping[str, Shape], named: Mapping[str, int]) -> dict[str, int]:
+        pins = dict(named)
+        for slot in reversed(self._slots):
+            if slot.name in known:
+                pins |= open_dims(slot, known[slot.name])
+        return pins
+
+    def _layout(self, known: Mapping[str, Shape], rank: int) -> "_Layout":
+        templates: dict[str, Dims] = {}
+        for slot in self._slots:
+            dims = slot.dims
+            if dims is None:
+                dims = (None,) * (len(known[slot.name]) if slot.name in known else rank)
+            templates[slot.name] = tuple(
+                d if isinstance(d, int) else symbol(slot, k) for k, d in enumerate(dims)
+            )
+        key = tuple(templates.values())
+        if key not in self._layouts:
+            self._layouts[key] = _Layout(self._graph, templates)
+        return self._layouts[key]
+
+
+def _in_turn(streams: Iterator[Iterator[Plan]]) -> Iterator[Plan]:
+    started = []
+    for stream in streams:
+        started.append(stream)
+        yield next(stream)
+    for plans in itertools.zip_longest(*started):
+        yield from (plan for plan in plans if plan is not None)
+
+
+class _Layout:
+    """The inputs' shapes with a symbol for each open dimension, and what the graph says of those."""
+
+    def __init__(self, graph: Graph, templates: dict[str, Dims]) -> None:
+        self._graph = graph
+        self._templates = templates
+        self.symbols: dict[str, bool] = {}
+        """Whether each one leads a tensor of several axes, as a batch does."""
+        for dims in templates.values():
+            for axis, dim in enumerate(dims):
+                if isinstance(dim, str):
+                    self.symbols[dim] = self.symbols.get(dim, False) or (axis == 0 and len(dims) > 1)
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts(self._graph, self._templates, {}, {})
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return find_ties(self._facts, set(self.symbols))
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name in self.symbols:
+            groups.setdefault(self._ties.leader(name), []).append(name)
+        return {members[0]: members for members in groups.values()}
+
+    @cached_property
+    def _extents(self) -> dict[str, Extent]:
+        """By group."""
+        group_of = {name: group for group, members in self._groups.items() for name in members}
+        found = dict.fromkeys(self._groups, Extent())
+        for name, by_axis in extents(self._facts, self._templates, self._ties.pinned).items():
+            for axis, extent in by_axis.items():
+                if -axis <= len(dims := self._templates[name]) and isinstance(dim := dims[axis], str):
+                    found[group_of[dim]] = extent & found[group_of[dim]]
+        return found
+
+    def _leads(self, group: str) -> bool:
+        return any(self.symbols[name] for name in self._groups[group])
+
+    def _settled(self, pins: Mapping[str, int]) -> dict[str, int]:
+        """The groups whose size the user, or else a weight or a declared output, decides."""
+        return {
+            group: source[name]
+            for source in (self._ties.pinned, pins)
+            for group, members in self._groups.items()
+            for name in members
+            if name in source
+        }
+
+    def distinct(self, pins: Mapping[str, int], data_set: int) -> dict[str, int]:
+        sizes = self._settled(pins)
+        for group, extent in self._extents.items():
+            if group in sizes:
+                continue
+            step = extent.multiple
+            size = _round_up(max(extent.least, _ROWS if self._leads(group) else _LENGTH), step)
+            size += step * (data_set % (3 if self._leads(group) else 4))
+            while size in sizes.values():
+                size += step
+            sizes[group] = _round_up(extent.least, step) if extent.exact else size
+        return sizes
+
+    def plans(self, known: Mapping[str, Shape], pins: Mapping[str, int], data_set: int) -> Iterator[Plan]:
+        if self.symbols.keys() <= pins.keys():
+            yield self._plan(known, {name: pins[name] for name in self.symbols}, {})
+            return
+        best = self.distinct(pins, data_set)
+        yield self.plan(known, pins, best)
+        for changes in self._fallbacks(known, pins, best):
+            changes = {g: size for g, size in changes.items() if size != best[g] or _is_formula(g)}
+            yield self.plan(known, pins, best | changes, changed=changes)
+
+    def larger(self, plan: Plan, known: Mapping[str, Shape], pins: Mapping[str, int]) -> Iterator[Plan]:
+        """Multiplying keeps the equalities, sums and divisibility that made the plan work."""
+        if self.symbols.keys() <= pins.keys():
+            return
+        sizes, settled = {group: plan.sizes[group] for group in self._groups}, self._settled(pins)
+        free = [group for group in sizes if group not in settled and not self._extents[group].exact]
+        rows = [group for group in free if self._leads(group)]
+        for groups, times in (rows, 8), (free, 4), (rows, 64):
+            changes = {group: sizes[group] * times for group in groups}
+            yield self.plan(known, pins, sizes | changes, changed=changes)
+
+    def _fallbacks(
+        self, known: Mapping[str, Shape], pins: Mapping[str, int], best: dict[str, int]
+    ) -> Iterator[dict[str, int]]:
+        """Changes to the best sizes, for ties and limits that shape inference cannot see."""
+        settled = self._settled(pins)
+        free = [group for group in self._groups if group not in settled]
+        if not free:
+            return
+        rows = [group for group in free if self._leads(group)]
+        windowed = [g for g in free if self._extents[g].multiple > 1 or self._extents[g].least > 5]
+        rest = [group for group in free if group not in rows]
+        plain = [group for group in free if group not in windowed]
+        batch = next((best[group] for group in self._groups if self._leads(group)), 2)
+        length = next((best[group] for group in self._groups if not self._leads(group)), batch)
+        same_rows, one_row = dict.fromkeys(rows, batch), dict.fromkeys(rows, 1)
+
+        yield self._followers(known, pins, best, free)
+        yield same_rows
+        yield same_rows | dict.fromkeys(rest, length)
+        others = [group for group in self._groups if not self._leads(group)][:4]
+        for total in reversed(rest[:4]):
+            for a, b in itertools.combinations([group for group in others if group != total], 2):
+                yield same_rows | {total: best[a] + best[b]}
+        yield dict.fromkeys(plain, batch)
+        for group in rest[:4]:
+            yield same_rows | {group: self._extents[group].multiple}
+        yield one_row
+        yield one_row | dict.fromkeys(rest, max((best[group] for group in rest), default=1))
+        varying = windowed or rest or rows
+        small = {group: batch for group in plain if group not in varying}
+        for times in (1, 2, 3, 4) if windowed else (4, 3, 2, 8):
+            yield small | {group: self._extents[group].multiple * times for group in varying}
+        for size in _COMMON_SIZES:
+            yield small | dict.fromkeys(varying, size)
+        yield dict.fromkeys(free, 1)
+        for size in _COMMON_SIZES[:7]:
+            yield dict.fromkeys(plain, 1) | dict.fromkeys(varying, size)
+
+    def _followers(
+        self, known: Mapping[str, Shape], pins: Mapping[str, int], best: dict[str, int], free: list[str]
+    ) -> dict[str, int]:
+        """Infer with one dimension left open, to read the size that the graph computes for it."""
+        changes: dict[str, int] = {}
+        places = [
+            (g, self._ties.follows[n]) for g in free for n in self._groups[g] if n in self._ties.follows
+        ]
+        for group, place in reversed(places[-6:]):
+            shapes = self.plan(known, pins, best | changes, changed=changes).shapes
+            partly = {
+                name: tuple(
+                    dim if dim in self._groups[group] else size
+                    for dim, size in zip(dims, shapes[name], strict=False)
+                )
+                for name, dims in self._templates.items()
+            }
+            if isinstance(size := size_at(Facts(self._graph, partly, {}, {}), place), int) and size > 0:
+                changes[group] = size
+        return changes
+
+    def plan(
+        self,
+        known: Mapping[str, Shape],
+        pins: Mapping[str, int],
+        by_group: dict[str, int],
+        changed: Mapping[str, int] | None = None,
+    ) -> Plan:
+        sizes = {name: pins.get(name, by_group[g]) for g, members in self._groups.items() for name in members}
+        reasons = {}
+        for group, members in self._groups.items():
+            for name in members:
+                if name in pins:
+                    continue
+                if changed and group in changed:
+                    reasons[name] = "found by trial"
+                elif (computed := _evaluate(name, sizes)) is not None:
+                    sizes[name], reasons[name] = computed, "as its name says"
+                else:
+                    reasons[name] = self._reason(name, group)
+        return self._plan(known, sizes, reasons)
+
+    def _reason(self, name: str, group: str) -> str:
+        extent = self._extents[group]
+        if name in self._ties.pinned:
+            return "fixed by a weight or an output"
+        if name != group:
+            return f"must equal {group}"
+        if extent.exact:
+            return f"fixed by {extent.node}"
+        wishes = [f"at least {extent.least}"] * (extent.least > 5)
+        wishes += [f"a multiple of {extent.multiple}"] * (extent.multiple > 1)
+        return f"{' and '.join(wishes)} for {extent.node}" if wishes else "free"
+
+    def _plan(self, known: Mapping[str, Shape], sizes: dict[str, int], reasons: dict[str, str]) -> Plan:
+        shapes = {
+            name: known[name]
+            if name in known
+            else tuple(d if isinstance(d, int) else sizes[d or ""] for d in dims)
+            for name, dims in self._templates.items()
+        }
+        length = next((sizes[name] for name, leads in self.symbols.items() if not leads), None)
+        return Plan(shapes, sizes, reasons, length)
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _is_formula(name: str) -> bool:
+    return len(name) < 200 and any(sign in name for sign in "+-*/")
+
+
+def _evaluate(name: str, sizes: Mapping[str, int]) -> int | None:
+    """The size of a dimension whose name is arithmetic on others, such as `past + 1`."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=other):
+                return sizes[other]
+            case ast.BinOp(left=left, op=op, right=right):
+                return _ARITHMETIC[type(op)](value(left), value(right))
+        raise KeyError(node)
+
+    if not _is_formula(name):
+        return None
+    try:
+        size = value(ast.parse(name.strip(), mode="eval").body)
+    except (SyntaxError, KeyError, ValueError, ZeroDivisionError):
+        return None
+    return size if size > 0 else None

@@ -1,0 +1,69 @@
+"""The `file` hint: values from .npy, .npz and .pb files."""
+
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+import onnx_fixtures as fx
+
+from .elements import Array
+from .options import FileOptions
+from .slots import check_size, conform
+
+
+def listed_files(ctx: fx.StageContext, patterns: str | list[str]) -> list[Path]:
+    """The files that a name, a glob or a list of those stands for, in order."""
+    return [
+        path for text in ([patterns] if isinstance(patterns, str) else patterns) for path in ctx.glob(text)
+    ]
+
+
+def file_for(request: fx.InputRequest, patterns: str | list[str]) -> Path:
+    paths = listed_files(request.ctx, patterns)
+    return paths[request.data_set % len(paths)]
+
+
+def from_file(request: fx.InputRequest, options: FileOptions) -> fx.Value:
+    path = file_for(request, options.file)
+    suffix = path.suffix.lower()
+    if suffix == ".pb":
+        value = fx.read_value(path, request.type)
+    elif suffix not in (".npy", ".npz"):
+        raise fx.CaseError(f"{path.name} is not a .npy, .npz or .pb file; for a picture, use `image`")
+    try:
+        if suffix == ".npy":
+            with path.open("rb") as file:
+                value = _read_array(file, request.name)
+        elif suffix == ".npz":
+            value = _read_member(path, options.key or request.name, request.name)
+        return conform(value, request.type)
+    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        raise fx.CaseError(f"{path.name} is damaged or is no {suffix} file: {error}") from error
+    except fx.CaseError as error:
+        raise fx.CaseError(f"{path.name} {error}") from error
+
+
+def _read_member(path: Path, key: str, name: str) -> Array:
+    with zipfile.ZipFile(path) as archive:
+        keys = [member.removesuffix(".npy") for member in archive.namelist()]
+        if key not in keys:
+            raise fx.CaseError(f"holds {keys}, but no {key!r}; pick one with `key`")
+        with archive.open(archive.namelist()[keys.index(key)]) as file:
+            return _read_array(file, name)
+
+
+def _read_array(file: IO[bytes], name: str) -> Array:
+    """Read the header first, so that neither a pickle nor a huge array is ever loaded."""
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise fx.CaseError("holds pickled objects, which are never loaded; save numbers or strings")
+    if math.prod(shape):
+        check_size(name, dtype, shape)
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)

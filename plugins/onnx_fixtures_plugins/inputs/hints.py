@@ -1,0 +1,121 @@
+"""The recipe's hints: checked against the model, and turned into values by their generators."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+
+import onnx_fixtures as fx
+
+from .files import listed_files
+from .options import FileOptions, ImageOptions, InputsOptions, ShapeOptions, ValueOptions
+from .slots import Dims, Shape, Slot, check_size, conform, fits, innermost, set_dims, show_dims
+
+
+@dataclass(frozen=True)
+class Hint:
+    """One entry of `[inputs.values]`. Without a generator it only sets the shape."""
+
+    generator: fx.InputGenerator | None
+    options: Any
+    shape: Shape | None
+
+    @property
+    def has_own_shape(self) -> bool:
+        """Whether the value is the same on every attempt and brings its shape along."""
+        if isinstance(self.options, ValueOptions):
+            return isinstance(self.options.value, list | dict)
+        return isinstance(self.options, FileOptions | ImageOptions)
+
+    def files(self, ctx: fx.StageContext) -> int:
+        if isinstance(self.options, FileOptions):
+            return len(listed_files(ctx, self.options.file))
+        return len(listed_files(ctx, self.options.image)) if isinstance(self.options, ImageOptions) else 0
+
+    def generate(
+        self,
+        ctx: fx.StageContext,
+        slot: Slot,
+        dims: Dims | None,
+        shape: Shape,
+        data_set: int,
+        rng: np.random.Generator,
+    ) -> fx.Value:
+        """A value of the input's type that fits `dims`. `shape` suggests sizes for what those leave open."""
+        assert self.generator is not None
+        check_size(slot.name, slot.dtype, shape)
+        declared = onnx.TypeProto()
+        declared.CopyFrom(slot.type)
+        if dims is not None:
+            set_dims(innermost(declared), dims)
+        request = fx.InputRequest(ctx, slot.name, declared, slot.dtype, shape, data_set, rng)
+        where = f"input {slot.name!r}: {self.generator.name}"
+        try:
+            value = self.generator.generate(request, self.options)
+        except fx.CaseError as error:
+            raise fx.CaseError(f"{where}: {error}") from error
+        try:
+            return conform(value, declared)
+        except fx.CaseError as error:
+            raise fx.CaseError(f"{where}: the value {error}") from error
+
+
+def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> dict[str, list[Hint]]:
+    by_name = {slot.name: slot for slot in slots}
+    hints = {}
+    for name, entry in options.values.items():
+        if name not in by_name:
+            if any(info.name == name for info in ctx.model.proto.graph.input):
+                raise fx.CaseError(
+                    f"{name!r} in [inputs.values] has an initializer, so it is a weight that no data set "
+                    "feeds; remove the hint, or the initializer"
+                )
+            raise fx.CaseError(f"the model has no input {name!r}{_nearest(name, by_name)}")
+        tables = entry if isinstance(entry, list) else [entry]
+        hints[name] = [_read_hint(ctx.input_generators, by_name[name], table) for table in tables]
+    return hints
+
+
+def _read_hint(generators: Mapping[str, fx.InputGenerator], slot: Slot, table: dict[str, Any]) -> Hint:
+    where = f"inputs.values.{slot.name}"
+    keys = {key: item for key, item in table.items() if key != "shape"}
+    shape = fx.parse_table({"shape": table["shape"]}, ShapeOptions, where).shape if "shape" in table else None
+    if shape is not None and not fits(shape, slot.dims):
+        raise fx.CaseError(
+            f"{where}: shape {show_dims(shape)} does not fit the model's {show_dims(slot.dims or ())}"
+        )
+    named = [key for key in keys if key in generators]
+    if len(named) > 1:
+        raise fx.CaseError(f"{where} has both {named[0]!r} and {named[1]!r}; keep one")
+    if named:
+        generator = generators[named[0]]
+        return Hint(generator, fx.parse_table(keys, generator.options, where), shape)
+    if keys:
+        key = next(iter(keys))
+        raise fx.CaseError(f"unknown key {key!r} in [{where}]{_nearest(key, [*generators, 'shape'])}")
+    return Hint(None, None, shape)
+
+
+def check_dims(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> None:
+    """Refuse a misspelt dimension. Other unknown names may be a whole tree's defaults, so they only warn."""
+    names = list(dict.fromkeys(dim for slot in slots for dim in slot.dims or () if isinstance(dim, str)))
+    unused = [name for name in names if name not in options.dims]
+    for name in options.dims:
+        if name in names:
+            continue
+        problem = f"no input has a dimension named {name!r}{_nearest(name, names)}"
+        if difflib.get_close_matches(name, unused, 1):
+            raise fx.CaseError(f"inputs.dims: {problem}")
+        if unused:
+            ctx.warn("unknown-dim", problem)
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    if close := difflib.get_close_matches(word, known, 1):
+        return f"; did you mean {close[0]!r}?"
+    listed = ", ".join(map(repr, known[:12])) + (", ..." if len(known) > 12 else "")
+    return f"; choose from {listed}" if known else ""

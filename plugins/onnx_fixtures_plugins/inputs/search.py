@@ -1,0 +1,121 @@
+"""Try inputs until the model takes them and its outputs are worth comparing. Bounded and repeatable."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.weakness import weaknesses
+
+from .dimensions import Plan
+from .draw import USUAL, Style
+from .feeds import Feed, Feeds
+from .slots import declared_dims
+
+_CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
+_BINARY = Style(floats=(0, 1), integers=(0, 1), preferences=False)
+_EVERY_SCALE = Style(floats=(0, 1), integers=(0, 30), scatter=True)
+_OTHER_STYLES = (
+    USUAL,
+    Style(floats=(-8, 8), integers=(-50, 50)),
+    Style(floats=(0.05, 1), integers=(1, 4), preferences=False),
+    USUAL,
+    Style(floats=(-0.1, 0.1), integers=(0, 1), preferences=False),
+    Style(floats=(0, 255), integers=(0, 99), preferences=False),
+    USUAL,
+    _EVERY_SCALE,
+    Style(floats=(-1000, 1000), integers=(10, 40)),
+    Style(floats=(2, 6), integers=(2, 3), preferences=False),
+    USUAL,
+)
+
+_REDRAWS = 24
+"""For a refusal that luck can mend, as when the values decide the size of a declared output."""
+_LARGE_GRAPH = 500
+_RETRIES_IF_LARGE = 5
+
+_PENALTIES = {"non-finite-output": 8, "empty-output": 4, "zeros-would-pass": 2, "constant-output": 1}
+
+
+@dataclass(frozen=True)
+class Found:
+    """Inputs that the model took. A penalty of 0 means that no output is weak."""
+
+    feed: Feed
+    outputs: dict[str, fx.Value]
+    penalty: int
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The first attempt, which was the best guess, with its error and the last one."""
+
+    feed: Feed
+    first: fx.RunError
+    last: fx.RunError
+    attempts: int
+
+
+def search(feeds: Feeds) -> Found | Refused:
+    refused = None
+    for attempt, (plan, style) in enumerate(_candidates(feeds)):
+        feed = feeds.attempt(plan, style, attempt)
+        try:
+            found = _judge(feeds, feed, attempt)
+        except fx.RunError as error:
+            refused = Refused(
+                *((refused.feed, refused.first) if refused else (feed, error)), error, attempt + 1
+            )
+        else:
+            return _improve(feeds, found, style) if found.penalty and feeds.varies else found
+    assert refused is not None
+    return refused
+
+
+def _candidates(feeds: Feeds) -> Iterator[tuple[Plan, Style]]:
+    plans = feeds.plans()
+    best = next(plans)
+    yield best, USUAL
+    others = []
+    for plan in plans:
+        others.append(plan)
+        yield plan, USUAL
+        if len(others) == 3 and feeds.varies:
+            yield best, _CAUTIOUS
+    if feeds.varies:
+        yield from ((best, style) for style in (_CAUTIOUS, _BINARY, *_OTHER_STYLES))
+        yield from ((plan, _CAUTIOUS) for plan in others)
+        yield from itertools.repeat((best, USUAL), _REDRAWS)
+
+
+def _improve(feeds: Feeds, best: Found, worked: Style) -> Found:
+    plan, first = best.feed.plan, best.attempt + 1
+    styles = [worked if style is USUAL else style for style in (USUAL, *_OTHER_STYLES)]
+    if len(feeds.study.ctx.model.proto.graph.node) > _LARGE_GRAPH:
+        styles = styles[1 : 1 + _RETRIES_IF_LARGE]
+    larger = feeds.larger_plans(plan)
+    tries = [(plan, style) for style in styles]
+    tries[2:2] = [(roomy, worked) for roomy in larger]
+    tries += [(roomy, style) for roomy in larger[-1:] for style in (_EVERY_SCALE, *styles[2:4])]
+    for attempt, (plan, style) in enumerate(tries, first):
+        try:
+            found = _judge(feeds, feeds.attempt(plan, style, attempt), attempt)
+        except fx.RunError:
+            continue
+        if found.penalty < best.penalty:
+            best = found
+        if not best.penalty:
+            break
+    return best
+
+
+def _judge(feeds: Feeds, feed: Feed, attempt: int) -> Found:
+    ctx = feeds.study.ctx
+    outputs = ctx.run(feed.values)
+    penalty = 0
+    for info in ctx.model.outputs:
+        codes = weaknesses(outputs[info.name]) - ctx.allowed
+        if codes and 0 not in (declared_dims(info.type.tensor_type) or ()):
+            penalty += sum(_PENALTIES[code] for code in codes)
+    return Found(feed, outputs, penalty, attempt)

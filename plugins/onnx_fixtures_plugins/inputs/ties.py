@@ -1,0 +1,137 @@
+"""Dimensions that the graph forces to be equal, whatever the model calls them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .facts import MALFORMED, Facts
+from .graph import Node, Value, operators
+from .slots import declared_dims
+
+Place = tuple[Value | None, int]
+"""One axis of one value."""
+
+_BROADCASTING = operators(
+    "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less LessOrEqual Max "
+    "Mean Min Mod Mul Or Pow PRelu StringConcat Sub Sum Where Xor"
+)
+
+_LOSSES = [((0, 0), (1, 0)), ((0, 1), (2, 0))]
+_RECURRENT = [((0, 2), (1, 2)), ((0, 1), (4, 0)), ((0, 1), (5, 1)), ((0, 1), (6, 1))]
+_PER_CHANNEL = [((0, 1), (1, 0))]
+_EQUAL_AXES = {
+    "MatMul": [((0, -1), (1, -2))],
+    "MatMulInteger": [((0, -1), (1, -2))],
+    "QLinearMatMul": [((0, -1), (3, -2))],
+    "ConvTranspose": _PER_CHANNEL,
+    "BatchNormalization": _PER_CHANNEL,
+    "InstanceNormalization": _PER_CHANNEL,
+    "LayerNormalization": [((0, -1), (1, -1))],
+    "RMSNormalization": [((0, -1), (1, -1))],
+    "NegativeLogLikelihoodLoss": _LOSSES,
+    "SoftmaxCrossEntropyLoss": _LOSSES,
+    "RNN": _RECURRENT,
+    "GRU": _RECURRENT,
+    "LSTM": _RECURRENT,
+    "GridSample": [((0, 0), (1, 0))],
+    "RoiAlign": [((1, 0), (2, 0))],
+    "NonMaxSuppression": [((0, 0), (1, 0)), ((0, 1), (1, 2))],
+    "Attention": [((0, 0), (1, 0)), ((0, 0), (2, 0)), ((1, -2), (2, -2))],
+    "Det": [((0, -1), (0, -2))],
+}
+"""By operator: pairs of (operand, axis) that must have one size."""
+
+
+@dataclass
+class Ties:
+    """`follows` holds the inputs' dimensions that must equal a size which the graph computes."""
+
+    pinned: dict[str, int] = field(default_factory=dict)
+    follows: dict[str, Place] = field(default_factory=dict)
+    _leaders: dict[str, str] = field(default_factory=dict)
+
+    def leader(self, symbol: str) -> str:
+        """The one dimension that stands for all those equal to this one."""
+        while symbol in self._leaders:
+            symbol = self._leaders[symbol]
+        return symbol
+
+    def join(self, first: str, second: str) -> None:
+        first, second = self.leader(first), self.leader(second)
+        if first != second:
+            self._leaders[second] = first
+
+
+def find_ties(facts: Facts, symbols: set[str]) -> Ties:
+    """Read the ties between the inputs' `symbols` from a graph whose shapes were inferred with them."""
+    ties = Ties()
+    for node in facts.graph.nodes:
+        try:
+            for first, second in _meetings(facts, node):
+                _record(ties, facts, node, first, second, symbols)
+                _record(ties, facts, node, second, first, symbols)
+            _pin_channels(ties, facts, node)
+        except MALFORMED:
+            continue
+    for info in facts.graph.model.graph.output:
+        declared, inferred = declared_dims(info.type.tensor_type), facts.dims(facts.graph.values[info.name])
+        if declared and inferred and len(declared) == len(inferred):
+            for size, dim in zip(declared, inferred, strict=True):
+                if isinstance(size, int) and isinstance(dim, str):
+                    ties.pinned.setdefault(dim, size)
+    return ties
+
+
+def size_at(facts: Facts, place: Place) -> int | str | None:
+    dims, axis = facts.dims(place[0]) or (), place[1]
+    return dims[axis] if -len(dims) <= axis < len(dims) else None
+
+
+def _record(ties: Ties, facts: Facts, node: Node, ours: Place, theirs: Place, symbols: set[str]) -> None:
+    symbol, other = size_at(facts, ours), size_at(facts, theirs)
+    if not isinstance(symbol, str) or other is None or symbol == other:
+        return
+    if isinstance(other, int):
+        if other > 1 or node.op not in _BROADCASTING:
+            ties.pinned.setdefault(symbol, other)
+    elif symbol in symbols and other in symbols:
+        ties.join(symbol, other)
+    elif symbol in symbols:
+        ties.follows.setdefault(symbol, theirs)
+
+
+def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
+    if node.op in _BROADCASTING or node.op == "Concat":
+        for first, second in zip(node.inputs, [*node.inputs[1:], *node.inputs[:1]], strict=True):
+            rank = min(len(facts.dims(first) or ()), len(facts.dims(second) or ()))
+            joined = facts.graph.attribute(node, "axis") % rank - rank if node.op == "Concat" and rank else 0
+            yield from (((first, axis), (second, axis)) for axis in range(-rank, 0) if axis != joined)
+    elif node.op == "Gemm":
+        a, b = (facts.graph.attribute(node, name, 0) for name in ("transA", "transB"))
+        yield (node.input(0), 1 - a), (node.input(1), b)
+    elif node.op in _EQUAL_AXES and not facts.graph.attribute(node, "layout"):
+        for (i, first_axis), (j, second_axis) in _EQUAL_AXES[node.op]:
+            yield (node.input(i), first_axis), (node.input(j), second_axis)
+    if node.op == "MatMul":
+        rank = min(len(facts.dims(value) or ()) for value in node.inputs)
+        for axis in range(-rank, -2):
+            if 1 not in (size_at(facts, (value, axis)) for value in node.inputs):
+                yield (node.input(0), axis), (node.input(1), axis)
+        if len(facts.dims(node.input(1)) or ()) == 1:
+            yield (node.input(0), -1), (node.input(1), 0)
+
+
+def _pin_channels(ties: Ties, facts: Facts, node: Node) -> None:
+    """Sizes that an attribute or a weight fixes by a product or a count."""
+    attribute = facts.graph.attribute
+    width = None
+    if node.op in ("Conv", "ConvInteger"):
+        per_group = size_at(facts, (node.input(1), 1))
+        width = per_group * attribute(node, "group", 1) if isinstance(per_group, int) else None
+    elif node.op in ("LinearClassifier", "LinearRegressor"):
+        width = len(attribute(node, "coefficients")) // len(attribute(node, "intercepts") or [0])
+    elif node.op == "Scaler" and (count := len(attribute(node, "scale"))) > 1:
+        width = count
+    elif node.op.startswith("TreeEnsemble"):
+        width = max(attribute(node, "nodes_featureids")) + 1
+    if width and isinstance(symbol := size_at(facts, (node.input(0), 1)), str):
+        ties.pinned.setdefault(symbol, width)
