@@ -35,7 +35,13 @@ def derive(facts: Facts, slots: Iterable[Slot], plugin_rules: PluginRules) -> di
                     needs[value] = merge(needs[value], _need_at(site, needs, plugin_rules))
             elif value not in needs:
                 needs[value] = None
-                sites = [Site(facts, node, index, dtype, slot) for node, index in value.uses]
+                sites = [
+                    Site(facts, node, index, dtype, slot)
+                    for node, index in value.uses
+                    if node.op in CARRIERS
+                    or (node.domain, node.op, index) in RULES
+                    or plugin_rules(node.domain, node.op)
+                ]
                 stack.append((value, dtype, sites))
                 for site in sites:
                     stack += [

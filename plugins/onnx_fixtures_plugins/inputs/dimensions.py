@@ -231,6 +231,7 @@ class _Layout:
             for a, b in itertools.combinations([group for group in others if group != total], 2):
                 yield same_rows | {total: best[a] + best[b]}
         yield dict.fromkeys(plain, batch)
+        yield from self._borrowed(free)
         for group in rest[:4]:
             yield same_rows | {group: self._extents[group].multiple}
         yield one_row
@@ -244,6 +245,16 @@ class _Layout:
         yield dict.fromkeys(free, 1)
         for size in _COMMON_SIZES[:7]:
             yield dict.fromkeys(plain, 1) | dict.fromkeys(varying, size)
+
+    def _borrowed(self, free: list[str]) -> Iterator[dict[str, int]]:
+        """The sizes that another input has fixed on the same axes."""
+        for lender in list(dict.fromkeys(self._templates.values()))[:4]:
+            yield {
+                dim: size
+                for dims in self._templates.values()
+                for dim, size in zip(dims, lender if len(dims) == len(lender) else lender[:1], strict=False)
+                if isinstance(dim, str) and dim in free and isinstance(size, int)
+            }
 
     def _followers(
         self, known: Mapping[str, Shape], pins: Mapping[str, int], best: dict[str, int], free: list[str]

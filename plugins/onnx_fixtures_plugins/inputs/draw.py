@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from .slots import Shape, Slot, check_size, compose, fits
 
 WORDS = ("apple", "Bridge", "cloud", "DELTA", "ember", "forest", "Garden", "harbor", "island", "café", "猫")
 
-_NO_NEED = Need()
 _STRATIFIED_UP_TO = 16
+_PIECE = 2**20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Style:
     """Whether a vector of integers is taken for the lengths of another input's rows."""
     scatter: bool = False
     """Whether each row of unrestricted floats gets an order of magnitude of its own."""
+    sizes: Shape = ()
+    """Sizes from a declared output, for short integer vectors that may decide it in some indirect way."""
 
 
 USUAL = Style()
@@ -94,7 +97,16 @@ def _some(items: Sequence[Any]) -> str:
 
 def pool_for(need: Need | None, dtype: np.dtype[Any], style: Style, lone: bool = False) -> Pool:
     """Settle a need for one element type. `lone` says that the input is a single number."""
-    need, limits = need or _NO_NEED, element(dtype)
+    return _unrestricted(dtype, style, lone) if need is None else _settled(need, dtype, style, lone)
+
+
+@lru_cache(maxsize=256)
+def _unrestricted(dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
+    return _settled(Need(), dtype, style, lone)
+
+
+def _settled(need: Need, dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
+    limits = element(dtype)
     if not style.preferences:
         need = replace(need, span=None, favourites=(), include=())
     low, high = _bounds(need, limits)
@@ -137,8 +149,8 @@ def _bounds(need: Need, limits: Element) -> Interval:
 def _default_span(dtype: np.dtype[Any], style: Style, lone: bool) -> Interval:
     limits = element(dtype)
     if limits.kind != "int":
-        return (0.5, 1.5) if lone and style is USUAL else style.floats
-    if style is not USUAL:
+        return (0.5, 1.5) if lone and style == USUAL else style.floats
+    if style != USUAL:
         return style.integers
     return (limits.least, limits.most) if dtype.itemsize == 1 else (1, 5) if lone else style.integers
 
@@ -228,8 +240,7 @@ def _fill(pool: Pool, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generat
     elif kind == "int":
         flat = _integers(pool, dtype, size, rng)
     else:
-        flat = _floats(pool, size, rng)
-        flat = (flat + 1j * _floats(pool, size, rng) if kind == "complex" else flat).astype(dtype)
+        flat = in_pieces(lambda count: _floats(pool, count, rng), dtype, size)
     if pool.include and size:
         special = _typed(pool.include, dtype)
         if size > 1:
@@ -283,6 +294,15 @@ def integers(low: int, high: int, dtype: np.dtype[Any], size: int, rng: np.rando
     """Uniform over the closed range."""
     native: Any = dtype if dtype.kind in "iu" else np.int8
     return np.asarray(rng.integers(low, high, size, native, endpoint=True)).astype(dtype, copy=False)
+
+
+def in_pieces(make: Callable[[int], Array], dtype: np.dtype[Any], size: int) -> Array:
+    """`size` numbers from `make(count)`, a piece at a time, so that no large float64 copy is held."""
+    flat = np.empty(size, dtype)
+    for start in range(0, size, _PIECE):
+        count = min(_PIECE, size - start)
+        flat[start : start + count] = make(count) + 1j * make(count) if dtype.kind == "c" else make(count)
+    return flat
 
 
 def _floats(pool: Pool, size: int, rng: np.random.Generator) -> Array:

@@ -140,6 +140,7 @@ class Feeds:
     def varies(self) -> bool:
         """Whether another attempt with the same plan could give other values."""
         constant = {name for name, hint in self.hints.items() if isinstance(hint.options, ValueOptions)}
+        constant |= {slot.name for slot in self.study.slots if 0 in (slot.dims or ())}
         return len(constant | self.fixed.keys()) < len(self.study.slots)
 
     def attempt(self, plan: Plan, style: Style, attempt: int) -> Feed:
@@ -157,6 +158,8 @@ class Feeds:
             else:
                 free.append(slot)
         needs = study.needs(plan, values) if free else {}
+        if style.sizes:
+            needs = needs | _as_sizes(style.sizes, free, plan, needs)
         styles = {}
         for slot in free:
             shape = plan.shapes[slot.name]
@@ -166,6 +169,16 @@ class Feeds:
             rng = self._rng(slot, attempt)
             values[slot.name] = derived(slot, shape, needs[slot.name], own, rng, self.number + attempt)
         return Feed({slot.name: values[slot.name] for slot in study.slots}, plan, needs, styles)
+
+
+def _as_sizes(sizes: Shape, slots: Sequence[Slot], plan: Plan, needs: Needs) -> Needs:
+    return {
+        slot.name: Need(value=sizes[:count], reasons=("sizes of the declared output",))
+        for slot in slots
+        if slot.dtype.kind == "i"
+        and 0 < (count := math.prod(plan.shapes[slot.name])) <= len(sizes)
+        and ((need := needs[slot.name]) is None or (need.value is None and need.high is None))
+    }
 
 
 def _for_shape(style: Style, shape: Shape, plan: Plan) -> Style:

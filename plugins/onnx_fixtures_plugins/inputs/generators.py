@@ -7,7 +7,7 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from .draw import integers
+from .draw import in_pieces, integers
 from .elements import Array, Element, element, exact_cast, type_name
 from .options import ChoiceOptions, NormalOptions, RangeOptions, ValueOptions
 from .slots import Shape, compose, declared_dims, fits, innermost
@@ -26,17 +26,15 @@ def from_range(request: fx.InputRequest, options: RangeOptions) -> fx.Value:
             f"[{low}, {high}] does not fit {type_name(dtype)}, which holds {limits.least} to {limits.most}"
         )
 
+    def uniform(count: int) -> Array:
+        values = rng.uniform(low, high, count)
+        return values if limits.kind == "complex" else _half_open(values.astype(dtype), low, high)
+
     def tensor(shape: Shape) -> Array:
         size = math.prod(shape)
         if whole:
             return integers(math.ceil(low), math.floor(high), dtype, size, rng).reshape(shape)
-        if limits.kind == "complex":
-            return (
-                (rng.uniform(low, high, size) + 1j * rng.uniform(low, high, size))
-                .astype(dtype)
-                .reshape(shape)
-            )
-        return _half_open(rng.uniform(low, high, size).astype(dtype), low, high).reshape(shape)
+        return in_pieces(uniform, dtype, size).reshape(shape)
 
     return compose(request.type, tensor, request.shape)
 
@@ -60,16 +58,15 @@ def from_normal(request: fx.InputRequest, options: NormalOptions) -> fx.Value:
     if not (math.isfinite(mean) and 0 <= deviation < math.inf):
         raise fx.CaseError(f"needs a finite mean and a deviation of 0 or more, not [{mean}, {deviation}]")
 
+    def normal(count: int) -> Array:
+        values = request.rng.normal(mean, deviation, count)
+        if limits.kind in ("float", "complex"):
+            return values.clip(limits.least, limits.most)
+        # The largest 64-bit integer rounds up as a float, and would then overflow.
+        return np.rint(values).clip(limits.least, min(limits.most, 2**63 - 1024))
+
     def tensor(shape: Shape) -> Array:
-        values: Array = request.rng.normal(mean, deviation, math.prod(shape))
-        if limits.kind == "complex":
-            values = values + 1j * request.rng.normal(mean, deviation, values.size)
-        elif limits.kind == "float":
-            values = values.clip(limits.least, limits.most)
-        else:
-            # The largest 64-bit integer rounds up as a float, and would then overflow.
-            values = np.rint(values).clip(limits.least, min(limits.most, 2**63 - 1024))
-        return values.astype(request.dtype).reshape(shape)
+        return in_pieces(normal, request.dtype, math.prod(shape)).reshape(shape)
 
     return compose(request.type, tensor, request.shape)
 

@@ -86,9 +86,7 @@ class Graph:
     """An index of a model, built in linear time and without reading its weights."""
 
     def __init__(self, model: onnx.ModelProto, read: Callable[[onnx.TensorProto], Array]) -> None:
-        self.model = (
-            onnx.inliner.inline_local_functions(_without_weights(model)) if model.functions else model
-        )
+        self.model = _inlined(model) if model.functions else model
         self.read = read
         self.nodes: list[Node] = []
         self.values = _Scope(0, self.model.graph, None)
@@ -188,6 +186,13 @@ class Graph:
             for info in infos
             if (dims := declared_dims(info.type.tensor_type)) is not None
         }
+
+
+def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnx.inliner.inline_local_functions(_without_weights(model))
+    except (onnx.checker.ValidationError, RuntimeError):
+        return model  # Its functions stay opaque, and the backend says what is wrong with them.
 
 
 def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:

@@ -68,6 +68,8 @@ def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slo
     hints = {}
     for name, entry in options.values.items():
         if name not in by_name:
+            if ctx.inherited("values", name):
+                continue
             if any(info.name == name for info in ctx.model.proto.graph.input):
                 raise fx.CaseError(
                     f"{name!r} in [inputs.values] has an initializer, so it is a weight that no data set "
@@ -99,18 +101,15 @@ def _read_hint(generators: Mapping[str, fx.InputGenerator], slot: Slot, table: d
     return Hint(None, None, shape)
 
 
-def check_dims(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> None:
-    """Refuse a misspelt dimension. Other unknown names may be a whole tree's defaults, so they only warn."""
-    names = list(dict.fromkeys(dim for slot in slots for dim in slot.dims or () if isinstance(dim, str)))
-    unused = [name for name in names if name not in options.dims]
+def read_dims(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> dict[str, list[int]]:
+    """Sizes by name. A name that the model lacks is an error, unless it is a default for a whole tree."""
+    names = dict.fromkeys(dim for slot in slots for dim in slot.dims or () if isinstance(dim, str))
     for name in options.dims:
-        if name in names:
-            continue
-        problem = f"no input has a dimension named {name!r}{_nearest(name, names)}"
-        if difflib.get_close_matches(name, unused, 1):
-            raise fx.CaseError(f"inputs.dims: {problem}")
-        if unused:
-            ctx.warn("unknown-dim", problem)
+        if name not in names and not ctx.inherited("dims", name):
+            advice = _nearest(name, names) or "; for a dimension without a name, give the input a `shape`"
+            raise fx.CaseError(f"inputs.dims: no input has a dimension named {name!r}{advice}")
+    listed = {name: sizes if isinstance(sizes, list) else [sizes] for name, sizes in options.dims.items()}
+    return {name: sizes for name, sizes in listed.items() if name in names}
 
 
 def _nearest(word: str, known: Iterable[str]) -> str:

@@ -4,12 +4,15 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.weakness import weaknesses
 
 from .dimensions import Plan
 from .draw import USUAL, Style
 from .feeds import Feed, Feeds
+from .graph import operators
 from .slots import declared_dims
 
 _CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
@@ -19,9 +22,10 @@ _OTHER_STYLES = (
     USUAL,
     Style(floats=(-8, 8), integers=(-50, 50)),
     Style(floats=(0.05, 1), integers=(1, 4), preferences=False),
-    USUAL,
+    Style(floats=(-40, 40), integers=(0, 20)),
     Style(floats=(-0.1, 0.1), integers=(0, 1), preferences=False),
     Style(floats=(0, 255), integers=(0, 99), preferences=False),
+    USUAL,
     USUAL,
     _EVERY_SCALE,
     Style(floats=(-1000, 1000), integers=(10, 40)),
@@ -32,8 +36,10 @@ _OTHER_STYLES = (
 _REDRAWS = 24
 """For a refusal that luck can mend, as when the values decide the size of a declared output."""
 _LARGE_GRAPH = 500
-_RETRIES_IF_LARGE = 5
+_RETRIES_IF_LARGE = 6
 
+_SATURATED = 0.01
+_RELAYS = operators("Cast Flatten Identity Reshape Squeeze Transpose Unsqueeze")
 _PENALTIES = {"non-finite-output": 8, "empty-output": 4, "zeros-would-pass": 2, "constant-output": 1}
 
 
@@ -84,6 +90,9 @@ def _candidates(feeds: Feeds) -> Iterator[tuple[Plan, Style]]:
         if len(others) == 3 and feeds.varies:
             yield best, _CAUTIOUS
     if feeds.varies:
+        declared = [declared_dims(info.type.tensor_type) or () for info in feeds.study.ctx.model.outputs[:1]]
+        sizes = tuple(dim for dims in declared for dim in dims if isinstance(dim, int) and dim)
+        yield from ((best, Style(sizes=sizes[start:])) for start in range(len(sizes)))
         yield from ((best, style) for style in (_CAUTIOUS, _BINARY, *_OTHER_STYLES))
         yield from ((plan, _CAUTIOUS) for plan in others)
         yield from itertools.repeat((best, USUAL), _REDRAWS)
@@ -118,4 +127,18 @@ def _judge(feeds: Feeds, feed: Feed, attempt: int) -> Found:
         codes = weaknesses(outputs[info.name]) - ctx.allowed
         if codes and 0 not in (declared_dims(info.type.tensor_type) or ()):
             penalty += sum(_PENALTIES[code] for code in codes)
+        elif not ctx.allowed:
+            penalty += _saturated(feeds, info.name, outputs[info.name])
     return Found(feed, outputs, penalty, attempt)
+
+
+def _saturated(feeds: Feeds, name: str, value: fx.Value) -> bool:
+    """Whether a Sigmoid gave nothing but near-zeros, which are mostly the error of its approximation."""
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
+    if not is_float or not 0 <= value.flat[0] < _SATURATED:
+        return False
+    node = feeds.study.graph.values[name].producer
+    for _ in range(4):
+        if node is not None and node.op in _RELAYS and node.inputs[0] is not None:
+            node = node.inputs[0].producer
+    return node is not None and node.op == "Sigmoid" and bool(value.max() < _SATURATED)

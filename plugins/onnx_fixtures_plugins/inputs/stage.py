@@ -8,7 +8,7 @@ import onnx_fixtures as fx
 
 from .explain import note, refusal
 from .feeds import Feeds, Study
-from .hints import Hint, check_dims, read_hints
+from .hints import Hint, read_dims, read_hints
 from .options import ImageOptions, InputsOptions
 from .search import Found, Refused, search
 from .slots import Slot
@@ -19,9 +19,7 @@ T = TypeVar("T")
 def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     slots = [Slot.of(info) for info in ctx.model.inputs]
     hints = read_hints(ctx, options, slots)
-    dims = {name: sizes if isinstance(sizes, list) else [sizes] for name, sizes in options.dims.items()}
-    if dims:
-        check_dims(ctx, options, slots)
+    dims = read_dims(ctx, options, slots) if options.dims else {}
     existing = ctx.data_sets()
     count = options.sets or len(existing) or _longest_list(ctx, hints, dims)
     study, noted = Study(ctx, slots, options.seed), set()

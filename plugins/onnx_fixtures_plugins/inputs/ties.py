@@ -56,6 +56,7 @@ class Ties:
         return symbol
 
     def join(self, first: str, second: str) -> None:
+        """The leader of `first` stays one, so that a leader is always a dimension of an input."""
         first, second = self.leader(first), self.leader(second)
         if first != second:
             self._leaders[second] = first
@@ -63,13 +64,15 @@ class Ties:
 
 def find_ties(facts: Facts, symbols: set[str]) -> Ties:
     """Read the ties between the inputs' `symbols` from a graph whose shapes were inferred with them."""
-    ties = Ties()
+    ties, symbols = Ties(), set(symbols)
     for node in facts.graph.nodes:
         try:
             for first, second in _meetings(facts, node):
                 _record(ties, facts, node, first, second, symbols)
                 _record(ties, facts, node, second, first, symbols)
             _pin_channels(ties, facts, node)
+            if node.op in _BROADCASTING:
+                _join_result(ties, facts, node, symbols)
         except MALFORMED:
             continue
     for info in facts.graph.model.graph.output:
@@ -78,6 +81,10 @@ def find_ties(facts: Facts, symbols: set[str]) -> Ties:
             for size, dim in zip(declared, inferred, strict=True):
                 if isinstance(size, int) and isinstance(dim, str):
                     ties.pinned.setdefault(dim, size)
+    for symbol, size in list(ties.pinned.items()):
+        ties.pinned.setdefault(ties.leader(symbol), size)
+    for symbol, place in list(ties.follows.items()):
+        ties.follows.setdefault(ties.leader(symbol), place)
     return ties
 
 
@@ -97,6 +104,18 @@ def _record(ties: Ties, facts: Facts, node: Node, ours: Place, theirs: Place, sy
         ties.join(symbol, other)
     elif symbol in symbols:
         ties.follows.setdefault(symbol, theirs)
+
+
+def _join_result(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> None:
+    """Inference gives a new name to the size where two names meet, although it is the same size."""
+    dims = facts.dims(node.outputs[0]) or ()
+    for axis, dim in enumerate(dims, -len(dims)):
+        if isinstance(dim, str) and dim not in symbols:
+            for value in node.inputs:
+                if isinstance(source := size_at(facts, (value, axis)), str) and source in symbols:
+                    ties.join(source, dim)
+                    symbols.add(dim)
+                    break
 
 
 def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
