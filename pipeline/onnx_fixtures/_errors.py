@@ -21,6 +21,10 @@ class UnsupportedError(CaseError):
     """A backend cannot run this model at all, so `auto` may try the next one."""
 
 
+class NotInstalledError(UnsupportedError):
+    """The backend itself is absent."""
+
+
 def explain(error: BaseException) -> str:
     """An exception as one line of bounded length."""
     text = " ".join(str(error).split())

@@ -56,8 +56,8 @@ class Drift(Struct, frozen=True, kw_only=True):
 class CaseResult(Struct, frozen=True, kw_only=True):
     """What happened to one case. `name` is its folder relative to PATH, and `path` includes PATH.
 
-    `changes` says what differs since drifted outputs were recorded. `traceback` is set when Python
-    code raised an unexpected exception.
+    `changes` says what differs since drifted outputs were recorded. With --verbose, `stack` shows where
+    Python code raised.
     """
 
     name: str
@@ -68,7 +68,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     drifts: tuple[Drift, ...] = ()
     changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    traceback: str = ""
+    stack: str = ""
     seconds: float = 0.0
 
     @property

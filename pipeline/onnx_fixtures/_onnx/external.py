@@ -12,7 +12,17 @@ from onnx_fixtures._errors import CaseError
 from onnx_fixtures._onnx.graph import walk_tensors
 
 CHUNK = 4 * 2**20
-_PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
+_PACKED_BITS = {
+    "INT2": 2,
+    "UINT2": 2,
+    "INT4": 4,
+    "UINT4": 4,
+    "FLOAT4E2M1": 4,
+    "FLOAT6E2M3": 6,
+    "FLOAT6E3M2": 6,
+}
+_TYPED_FIELDS = ("float_data", "double_data", "int32_data", "int64_data", "uint64_data")
+_STORAGE = ("raw_data", *_TYPED_FIELDS, "external_data", "data_location")
 
 
 class Span(NamedTuple):
@@ -43,7 +53,9 @@ def span_of(tensor: TensorProto) -> Span:
         )
     offset, length = keys.get("offset") or "0", keys.get("length") or "0"
     if not offset.isdecimal() or not length.isdecimal():
-        raise CaseError(f"tensor {tensor.name!r} has a bad external offset or length ({offset!r}, {length!r})")
+        raise CaseError(
+            f"tensor {tensor.name!r} has a bad external offset or length ({offset!r}, {length!r})"
+        )
     return Span(location, int(offset), int(length) or byte_size(tensor))
 
 
@@ -51,6 +63,19 @@ def relocate(tensor: TensorProto, location: str) -> None:
     for entry in tensor.external_data:
         if entry.key == "location":
             entry.value = location
+
+
+def clear_data(tensor: TensorProto) -> None:
+    """Take away a numeric tensor's values, wherever they are."""
+    for field in _STORAGE:
+        tensor.ClearField(field)
+
+
+def point_at(tensor: TensorProto, span: Span) -> None:
+    clear_data(tensor)
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in span._asdict().items():
+        tensor.external_data.add(key=key, value=str(value))
 
 
 def check_span(span: Span, path: Path | None) -> None:

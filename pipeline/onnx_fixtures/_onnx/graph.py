@@ -5,7 +5,14 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
 
 
 def walk_graphs(model: ModelProto) -> Iterator[GraphProto]:
@@ -31,7 +38,10 @@ def walk_tensors(model: ModelProto) -> Iterator[TensorProto]:
     for graph in *walk_graphs(model), *training:
         yield from graph.initializer
         yield from _sparse_parts(graph.sparse_initializer)
-    for holder in *(node.attribute for node in walk_nodes(model)), *(f.attribute_proto for f in model.functions):
+    for holder in (
+        *(node.attribute for node in walk_nodes(model)),
+        *(f.attribute_proto for f in model.functions),
+    ):
         for attribute in holder:
             if attribute.HasField("t"):
                 yield attribute.t

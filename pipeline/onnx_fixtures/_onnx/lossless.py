@@ -4,19 +4,9 @@ from itertools import zip_longest
 
 from onnx import ModelProto, TensorProto
 
+from onnx_fixtures._onnx.external import clear_data
 from onnx_fixtures._onnx.graph import walk_tensors
 from onnx_fixtures._onnx.model import Model
-
-_STORAGE = (
-    "raw_data",
-    "float_data",
-    "double_data",
-    "int32_data",
-    "int64_data",
-    "uint64_data",
-    "external_data",
-    "data_location",
-)
 
 
 def same_model(one: Model, other: Model) -> bool:
@@ -35,6 +25,5 @@ def _skeleton(model: ModelProto) -> bytes:
     bare = ModelProto()
     bare.CopyFrom(model)
     for tensor in walk_tensors(bare):
-        for field in _STORAGE:
-            tensor.ClearField(field)  # type: ignore[arg-type]
+        clear_data(tensor)
     return bytes(bare.SerializeToString())

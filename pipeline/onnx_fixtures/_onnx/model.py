@@ -7,6 +7,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from onnx_fixtures._onnx import external
+from onnx_fixtures._onnx.reading import parse_model
 from onnx_fixtures._values.codec import Value, tensor_to_array
 
 
@@ -18,7 +19,12 @@ class Model:
     """
 
     def __init__(
-        self, name: str, proto: ModelProto, locate: Callable[[str], Path], path: Callable[[], Path], data: bytes
+        self,
+        name: str,
+        proto: ModelProto,
+        locate: Callable[[str], Path],
+        path: Callable[[], Path],
+        data: bytes,
     ) -> None:
         self.name = name
         self.proto = proto
@@ -49,6 +55,10 @@ class Model:
         """A file that an engine can open, with the external weights beside it. Do not keep the path."""
         return self._path()
 
+    def to_bytes(self) -> bytes:
+        """The model file's content, which is the whole model if there are no `data_files`."""
+        return self._data
+
     def load(self) -> ModelProto:
         """A copy that is yours to change, with all weights in memory."""
         loaded = ModelProto()
@@ -76,7 +86,9 @@ class Model:
             span = external.span_of(tensor)
             yield from external.read_span(span, self._locate(span.location))
             return
-        raw = (tensor if tensor.HasField("raw_data") else numpy_helper.from_array(self.array(tensor))).raw_data
+        raw = (
+            tensor if tensor.HasField("raw_data") else numpy_helper.from_array(self.array(tensor))
+        ).raw_data
         for start in range(0, len(raw), external.CHUNK):
             yield raw[start : start + external.CHUNK]
 
@@ -88,3 +100,9 @@ class Model:
     def _mentions(self, *words: bytes) -> bool:
         """False if no part of the model holds any of these words: far quicker than walking it."""
         return any(word in self._data for word in words)
+
+
+def open_model(path: Path, read_signature: Callable[[Path], ModelProto] | None = None) -> Model:
+    data = path.read_bytes()
+    proto = read_signature(path) if read_signature and path.suffix == ".ort" else parse_model(data, path.name)
+    return Model(path.name, proto, path.parent.joinpath, lambda: path, data)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pluggy
 
-from onnx_fixtures._errors import UsageError, explain
+from onnx_fixtures._errors import CaseError, UsageError, explain
 from onnx_fixtures._plugins import hookspecs, records
 from onnx_fixtures._plugins.order import order_stages
 from onnx_fixtures._rules import OperatorRule
@@ -47,8 +47,12 @@ class Registry:
         self._providers: dict[int, str] = {}
         self._load(plugins)
         self.stages = order_stages(self._collect("stages", records.Stage).values())
-        self.model_sources: dict[str, records.ModelSource] = self._collect("model_sources", records.ModelSource)
-        self.generators: dict[str, records.InputGenerator] = self._collect("input_generators", records.InputGenerator)
+        self.model_sources: dict[str, records.ModelSource] = self._collect(
+            "model_sources", records.ModelSource
+        )
+        self.generators: dict[str, records.InputGenerator] = self._collect(
+            "input_generators", records.InputGenerator
+        )
         self.backends: dict[str, records.Backend] = self._collect("backends", records.Backend)
         self.reporters: dict[str, records.Reporter] = self._collect("reporters", records.Reporter)
         self.executors: dict[str, records.Executor] = self._collect("executors", records.Executor)
@@ -57,7 +61,9 @@ class Registry:
             self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
         for stage in self.stages:
             if stage.name in HOST_KEYS:
-                raise UsageError(f"plugin {self.provider(stage)!r}: {stage.name!r} is a recipe key, not a free name")
+                raise UsageError(
+                    f"plugin {self.provider(stage)!r}: {stage.name!r} is a recipe key, not a free name"
+                )
 
     def provider(self, record: object) -> str:
         return self._providers[id(record)]
@@ -69,6 +75,12 @@ class Registry:
     def model_source(self, source: str) -> records.ModelSource | None:
         matching = [record for record in self.model_sources.values() if source.startswith(record.prefix)]
         return max(matching, key=lambda record: len(record.prefix), default=None)
+
+    def read_signature(self, path: Path) -> Any:
+        for backend in self.backends.values():
+            if backend.read_signature:
+                return backend.read_signature(path)
+        raise CaseError("no installed backend reads .ort models")
 
     def _load(self, plugins: PluginSet) -> None:
         found: list[tuple[str, metadata.EntryPoint | LocalPlugin]] = [(p.name, p) for p in _entry_points()]
@@ -106,7 +118,9 @@ class Registry:
             with _blaming(impl.plugin_name):
                 for record in impl.function() or ():
                     if not isinstance(record, kind):
-                        raise UsageError(f"its {hook} hook must yield {kind.__name__} records, not {record!r}")
+                        raise UsageError(
+                            f"its {hook} hook must yield {kind.__name__} records, not {record!r}"
+                        )
                     self._providers[id(record)] = impl.plugin_name
                     found.append(record)
         by_name: dict[str, Any] = {}
@@ -114,8 +128,8 @@ class Registry:
             name = _name_of(record)
             if name in by_name and _replaces(record) == _replaces(by_name[name]):
                 raise UsageError(
-                    f"plugins {self.provider(by_name[name])!r} and {self.provider(record)!r} both declare the "
-                    f"{kind.__name__} {name!r}; rename one, or switch one off with disable_plugins"
+                    f"plugins {self.provider(by_name[name])!r} and {self.provider(record)!r} both declare "
+                    f"the {kind.__name__} {name!r}; rename one, or switch one off with disable_plugins"
                 )
             by_name[name] = record
         self.declared += [(kind.__name__, name, record) for name, record in by_name.items()]

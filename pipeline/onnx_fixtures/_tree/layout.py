@@ -37,7 +37,7 @@ class Listing(msgspec.Struct):
 
 
 def list_folder(folder: str) -> Listing:
-    """List a folder. A subfolder is a data set if it is named like one or holds value files."""
+    """List a folder. In a case, a subfolder is a data set if it is named like one or holds value files."""
     listing, subfolders = Listing(), []
     try:
         entries = list(os.scandir(folder))
@@ -50,15 +50,12 @@ def list_folder(folder: str) -> Listing:
             listing.files.append(entry.name)
         elif entry.name.startswith(HIDDEN):
             listing.hidden.append(entry.name)
-    if not listing.hidden and not any(is_model(name) or name in _CASE_MARKS for name in listing.files):
-        listing.data_sets = [name for name in subfolders if NUMBERED_SET.fullmatch(name)]
-        listing.folders = [name for name in subfolders if name not in listing.data_sets]
-        subfolders, listing.data_sets = listing.data_sets, []
+    has_model = bool(listing.models)
     for name in subfolders:
-        inside = [f"{name}/{file}" for file in os.listdir(f"{folder}/{name}") if not file.startswith(".")]
-        values = [file for file in inside if role_of(file)]
-        is_case = any(file.endswith((".onnx", f"/{RECIPE}")) for file in inside)
-        if (values and not is_case) or NUMBERED_SET.fullmatch(name):
+        numbered = NUMBERED_SET.fullmatch(name)
+        inside = os.listdir(f"{folder}/{name}") if numbered or has_model else []
+        values = [path for file in inside if role_of(path := f"{name}/{file}")]
+        if numbered or (values and not any(map(is_model, inside))):
             listing.data_sets.append(name)
             listing.files.extend(values)
         else:
@@ -66,11 +63,23 @@ def list_folder(folder: str) -> Listing:
     return listing
 
 
-_CASE_MARKS = {RECIPE, LOCK, "model.py", "model.onnxtxt"}
-
-
 def is_model(name: str) -> bool:
     return name.endswith((".onnx", ".ort"))
+
+
+def layout_problem(listing: Listing) -> str:
+    """What consumers would trip over in a case folder, if anything."""
+    if len(models := listing.models) > 1:
+        return (
+            f"there is more than one model file ({', '.join(sorted(models))}), and consumers would run each; "
+            "give each its own folder, or move a source model out of the tree"
+        )
+    if listing.folders:
+        return (
+            f"the subfolder {min(listing.folders)!r} is not a data set, but consumers would run it as one; "
+            "move it out of the case or remove it"
+        )
+    return ""
 
 
 def role_of(name: str) -> str | None:
@@ -86,7 +95,7 @@ def is_fixture_data(name: str) -> bool:
 
 def side_of(names: Iterable[str], data_set: str, role: Role) -> list[str]:
     prefix = f"{data_set}/{role}"
-    return [name for name in names if name.startswith(prefix)]
+    return [name for name in names if name.startswith(prefix) and name.endswith(".pb")]
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -107,11 +116,14 @@ def check_name(name: str, where: str, depth: int = 2) -> None:
 def tolerance_files(tolerance: Tolerance) -> dict[str, bytes]:
     config = f"per_sample_tolerance: {tolerance.atol!r}\nrelative_per_sample_tolerance: {tolerance.rtol!r}\n"
     config += "post_processing: true\n" if tolerance.post_processing else ""
-    return {CONFIG: config.encode(), SIDECAR: f'{{"rtol": {tolerance.rtol!r}, "atol": {tolerance.atol!r}}}\n'.encode()}
+    return {
+        CONFIG: config.encode(),
+        SIDECAR: f'{{"rtol": {tolerance.rtol!r}, "atol": {tolerance.atol!r}}}\n'.encode(),
+    }
 
 
 def read_tolerance(names: Collection[str], read: Callable[[str], bytes]) -> Tolerance | None:
-    """The tolerance in config.txt, or else in data.json, with their readers' defaults for what is left out."""
+    """The tolerance in config.txt, or else in data.json, with their readers' defaults for missing keys."""
     name = CONFIG if CONFIG in names else SIDECAR
     if name not in names:
         return None

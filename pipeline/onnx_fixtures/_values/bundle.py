@@ -44,7 +44,9 @@ def encode_bundle(slots: Sequence[ValueInfoProto], values: Mapping[str, Value]) 
         if number == _TENSOR:
             content = codec.encode(value, slot.name, slot.type)
         else:
-            content = {"v": [_entries(item) for item in value]} if isinstance(value, list) else _entries(value)
+            content = (
+                {"v": [_entries(item) for item in value]} if isinstance(value, list) else _entries(value)
+            )
         proto.serialize_length_prefixed(_record_type()(name=slot.name, **{f"f{number}": content}), stream)
     return stream.getvalue()
 
@@ -54,7 +56,7 @@ def decode_bundle(data: bytes, where: str) -> list[tuple[str, Value]]:
     stream, found = io.BytesIO(data), []
     try:
         while stream.tell() < len(data):
-            record = proto.parse_length_prefixed(_record_type(), stream)
+            record: Any = proto.parse_length_prefixed(_record_type(), stream)
             ((number, content),) = [(f.number, v) for f, v in record.ListFields() if f.number != _NAME]
             if number == _TENSOR:
                 value = codec.decode(content, None, where)[1]
@@ -91,7 +93,9 @@ def _record_type() -> Any:
 
     def add_list(number: int, of: str) -> None:
         items = file.message_type.add(name=f"List{number}")
-        items.field.add(name="v", number=1, label=_Field.LABEL_REPEATED, type=_Field.TYPE_MESSAGE, type_name=of)
+        items.field.add(
+            name="v", number=1, label=_Field.LABEL_REPEATED, type=_Field.TYPE_MESSAGE, type_name=of
+        )
         record.field.add(name=f"f{number}", number=number, type=_Field.TYPE_MESSAGE, type_name=items.name)
 
     for (key, item), number in _MAP_FIELDS.items():

@@ -42,7 +42,9 @@ def decode(data: bytes, declared: TypeProto | None, where: str) -> tuple[str, Va
         return message.name, _from_message(message)
     except (DecodeError, ValueError, TypeError, KeyError) as error:
         wanted = describe_type(declared) if declared else "a tensor"
-        raise CaseError(f"{where} does not hold {wanted}: it is damaged or of another type ({error})") from error
+        raise CaseError(
+            f"{where} does not hold {wanted}: it is damaged or of another type ({error})"
+        ) from error
 
 
 def read_value(path: str | os.PathLike[str], type: TypeProto | None = None) -> Value:
@@ -50,7 +52,9 @@ def read_value(path: str | os.PathLike[str], type: TypeProto | None = None) -> V
     return decode(Path(path).read_bytes(), type, Path(path).name)[1]
 
 
-def write_value(path: str | os.PathLike[str], value: Value, name: str = "", type: TypeProto | None = None) -> None:
+def write_value(
+    path: str | os.PathLike[str], value: Value, name: str = "", type: TypeProto | None = None
+) -> None:
     """Write a `.pb` file. A map, an optional or an empty sequence needs the graph's `type`."""
     Path(path).write_bytes(encode(value, name, type))
 
@@ -111,7 +115,9 @@ def _to_sequence(items: list[Value], item_type: TypeProto) -> SequenceProto:
 
 def _array_to_tensor(array: Value) -> TensorProto:
     if array.nbytes > MAX_TENSOR_BYTES:
-        raise CaseError(f"{describe_value(array)} passes the limit of 2 GiB for one .pb file; use smaller dims")
+        raise CaseError(
+            f"{describe_value(array)} passes the limit of 2 GiB for one .pb file; use smaller dims"
+        )
     if array.dtype.kind != "O":
         return numpy_helper.from_array(array)
     if not all(isinstance(item, str) for item in array.flat):
@@ -126,8 +132,10 @@ def _from_message(message: Any) -> Value:
     if isinstance(message, SequenceProto):
         return [_from_message(item) for item in getattr(message, f"{_STEMS[message.elem_type or 1]}_values")]
     if isinstance(message, OptionalProto):
-        stems = [stem for stem in _STEMS.values() if message.HasField(f"{stem}_value")]  # type: ignore[arg-type]
+        stems = [stem for stem in _STEMS.values() if message.HasField(f"{stem}_value")]
         return _from_message(getattr(message, f"{stems[0]}_value")) if stems else None
     keys = [key.decode(errors="surrogateescape") for key in message.string_keys] or message.keys
-    items = [x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in _from_message(message.values)]
+    items = [
+        x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in _from_message(message.values)
+    ]
     return dict(zip(keys, items, strict=True))

@@ -30,7 +30,9 @@ def compare_outputs(
 ) -> list[Drift]:
     drifts = []
     for name, value in expected.items():
-        drift = _compare_types(actual[name], value) if types_only else _compare(actual[name], value, tolerance)
+        drift = (
+            _compare_types(actual[name], value) if types_only else _compare(actual[name], value, tolerance)
+        )
         if drift:
             drifts.append(replace(drift, data_set=data_set, output=name))
     return drifts
@@ -100,15 +102,26 @@ def _compare_arrays(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tol
             error[wrong] = abs(actual[wrong].astype(object) - expected[wrong].astype(object))
             excess = error * 2
         drift = _describe(actual, expected, wrong, shape, excess)
-        return _with_largest(drift, np.where(wrong & np.isfinite(error), error, 0), abs(expected.astype(wide)))
+        return _with_largest(
+            drift, np.where(wrong & np.isfinite(error), error, 0), abs(expected.astype(wide))
+        )
 
 
 def _describe(
-    actual: NDArray[Any], expected: NDArray[Any], wrong: NDArray[Any], shape: tuple[int, ...], excess: NDArray[Any]
+    actual: NDArray[Any],
+    expected: NDArray[Any],
+    wrong: NDArray[Any],
+    shape: tuple[int, ...],
+    excess: NDArray[Any],
 ) -> Drift:
     count, first = int(wrong.sum()), int(wrong.argmax())
-    was, now = (f"{v:.7g}" if isinstance(v, float) else repr(v)[:60] for v in (expected.item(first), actual.item(first)))
-    summary = f"{count} of {wrong.size} elements differ, first at {list(_place(first, shape))} ({was} became {now})"
+    was, now = (
+        f"{v:.7g}" if isinstance(v, float) else repr(v)[:60]
+        for v in (expected.item(first), actual.item(first))
+    )
+    summary = (
+        f"{count} of {wrong.size} elements differ, first at {list(_place(first, shape))} ({was} became {now})"
+    )
     return Drift(summary=summary, count=count, total=wrong.size, shape=shape, picture=_picture(excess, shape))
 
 

@@ -12,9 +12,14 @@ from onnx_fixtures._values.codec import Value
 
 
 def encode_side(
-    data_set: str, role: Role, slots: Sequence[ValueInfoProto], values: Mapping[str, Value]
+    data_set: str,
+    role: Role,
+    slots: Sequence[ValueInfoProto],
+    values: Mapping[str, Value],
+    present: Collection[str] = (),
 ) -> dict[str, bytes]:
-    if needs_bundle(slots):
+    """The files for these values, in the form of those that are `present` if there are any."""
+    if f"{data_set}/{role}s.pb" in present or (not present and needs_bundle(slots)):
         return {f"{data_set}/{role}s.pb": encode_bundle(slots, values)}
     return {
         f"{data_set}/{role}_{k}.pb": codec.encode(values[slot.name], slot.name, slot.type)
@@ -23,10 +28,14 @@ def encode_side(
     }
 
 
-def side_files(data_set: str, role: Role, slots: Sequence[ValueInfoProto], present: Collection[str]) -> dict[str, str]:
+def side_files(
+    data_set: str, role: Role, slots: Sequence[ValueInfoProto], present: Collection[str]
+) -> dict[str, str]:
     """Which file holds each value that is there. `present` is the side's files; a leftover is an error."""
     bundle = f"{data_set}/{role}s.pb"
-    places = [(s.name, bundle if bundle in present else f"{data_set}/{role}_{k}.pb") for k, s in enumerate(slots)]
+    places = [
+        (s.name, bundle if bundle in present else f"{data_set}/{role}_{k}.pb") for k, s in enumerate(slots)
+    ]
     if extra := sorted(set(present) - {file for _, file in places}):
         raise CaseError(
             f"{extra[0]} is a leftover or follows a gap in the numbering: the model has {len(slots)} "
@@ -47,7 +56,9 @@ def decode_side(
     if (bundle := f"{data_set}/{role}s.pb") in present:
         records = decode_bundle(read(bundle), bundle)
         if len(records) != len(slots):
-            raise CaseError(f"{bundle} holds {len(records)} value(s), and the model has {len(slots)} {role}(s)")
+            raise CaseError(
+                f"{bundle} holds {len(records)} value(s), and the model has {len(slots)} {role}(s)"
+            )
     else:
         slots = [slot for slot in slots if slot.name in files]
         records = [codec.decode(read(files[slot.name]), slot.type, files[slot.name]) for slot in slots]

@@ -29,7 +29,9 @@ def describe_type(declared: TypeProto) -> str:
         dims = (str(d.dim_value) if d.HasField("dim_value") else d.dim_param or "?" for d in tensor.shape.dim)
         return element_name(tensor.elem_type) + (f"[{','.join(dims)}]" if tensor.HasField("shape") else "")
     if kind == "map_type":
-        return f"map({element_name(declared.map_type.key_type)}, {describe_type(declared.map_type.value_type)})"
+        return (
+            f"map({element_name(declared.map_type.key_type)}, {describe_type(declared.map_type.value_type)})"
+        )
     if kind in ("sequence_type", "optional_type"):
         return f"{kind.removesuffix('_type')}({describe_type(getattr(declared, kind).elem_type)})"
     return (kind or "undefined").removesuffix("_type")
@@ -51,7 +53,9 @@ def normalized(value: object) -> Any:
         return [normalized(item) for item in value]
     array = np.asarray(value)
     if array.dtype.kind in "OUS":
-        items = [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in array.ravel().tolist()]
+        items = [
+            x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in array.ravel().tolist()
+        ]
         return np.array(items, object).reshape(array.shape)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

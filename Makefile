@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint test-browser test-installed test-ray test-real test-slow bench bench-large
+
+demo: $(VENV)/.base
+	$(BIN)/onnx-fixtures run testcases --out build
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev $(VENV)/.tract
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy examples/quantize/quantize.py examples/tract-backend/onnx_fixtures_tract.py
+	$(BIN)/lint-imports --no-logo
+
+test-browser test-installed test-real test-slow: $(VENV)/.dev
+	$(BIN)/pytest -m $(@:test-%=%)
+
+# Ray looks up outside addresses as it starts, so it gets a network of loopback alone.
+test-ray: $(VENV)/.dev $(VENV)/.ray
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec $(BIN)/pytest -m ray'
+
+bench: $(VENV)/.base
+	$(BIN)/python benchmarks/speed.py
+
+bench-large: $(VENV)/.base
+	$(BIN)/python benchmarks/large.py
+
+$(VENV)/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.ray: $(VENV)/.%: $(VENV)/.base
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+$(VENV)/.tract: $(VENV)/.base
+	$(INSTALL) tract
+	touch $@

@@ -1,0 +1,127 @@
+"""Making a new case."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from onnx import ModelProto
+
+from onnx_fixtures._build.model_writing import flat_name
+from onnx_fixtures._cases import Case
+from onnx_fixtures._errors import CaseError, UsageError
+from onnx_fixtures._onnx import external
+from onnx_fixtures._onnx.model import Model
+from onnx_fixtures._onnx.reading import read_model
+from onnx_fixtures._run.commands import check, run
+from onnx_fixtures._tree.layout import HIDDEN, RECIPE, Role
+from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.sides import encode_side
+from onnx_fixtures._values.types import normalized
+
+_Values = Mapping[str, Value]
+_Files = dict[str, bytes | Callable[[Path], object]]
+
+
+def create_case(
+    path: str | os.PathLike[str],
+    model: ModelProto | str | os.PathLike[str],
+    inputs: _Values | Sequence[_Values] = (),
+    outputs: _Values | Sequence[_Values] = (),
+    *,
+    recipe: Mapping[str, Any] | None = None,
+) -> Case:
+    """Make a case in a new folder from a model and arrays, and build whatever is left out.
+
+    `inputs` and `outputs` are values by name, or a list of those with one for each data set. `recipe`
+    is saved as case.toml. If the case does not build, this raises CaseError and leaves no files.
+    """
+    folder, existed = Path(path), os.path.exists(path)
+    proto, files = _model_files(model if isinstance(model, ModelProto) else Path(model))
+    slots = Model("", proto, Path, Path, b"")
+    sides: list[tuple[Role, Any, Any]] = [("input", inputs, slots.inputs), ("output", outputs, slots.outputs)]
+    for role, sets, declared in sides:
+        for number, values in enumerate([sets] if isinstance(sets, Mapping) else sets):
+            if unknown := values.keys() - (names := [slot.name for slot in declared]):
+                raise CaseError(f"the model has no {role} {min(unknown)!r}; it has {names}")
+            arrays = {name: normalized(value) for name, value in values.items()}
+            files.update(encode_side(f"test_data_set_{number}", role, declared, arrays))
+    _lay_down(folder, files, recipe or {})
+    try:
+        # Complete data sets leave `run` nothing to do, so those are checked.
+        (result,) = run(folder).cases
+        if result.status == "unchanged":
+            (result,) = check(folder).cases
+        if not result.ok:
+            raise CaseError(f"{folder.name}: {result.message}")
+    except BaseException:
+        _clear(folder, existed)
+        raise
+    return Case(folder)
+
+
+def add_case(source: str, folder: Path, recipe: dict[str, Any]) -> None:
+    """Lay down the sources of a case for `add`: a model file is copied in, anything else is named."""
+    files: _Files = {}
+    if not (path := Path(source)).is_file():
+        if not re.match(r"[\w+.-]{2,}:", source):
+            raise UsageError(f"{source} is not a file, hf://owner/repo/file or onnx:node")
+        recipe = {"model": {"source": source}, **recipe}
+    elif path.suffix == ".py":
+        recipe, files = {"model": {"source": "model.py"}, **recipe}, {"model.py": path.read_bytes()}
+    elif path.suffix == ".ort":
+        files = {"model.ort": partial(shutil.copyfile, path)}
+    else:
+        _, files = _model_files(path)
+    _lay_down(folder, files, recipe)
+
+
+def _model_files(source: ModelProto | Path) -> tuple[ModelProto, _Files]:
+    """The model as model.onnx, with real copies of its data files beside it."""
+    if isinstance(source, ModelProto):
+        if external.external_tensors(source):
+            raise CaseError("this model's weights are in external files; give its path, or load them")
+        return source, {"model.onnx": source.SerializeToString()}
+    proto, renamed = read_model(source), dict[str, str]()
+    unchanged = source.suffix == ".onnx"
+    for tensor in external.external_tensors(proto):
+        span = external.span_of(tensor)
+        external.check_span(span, source.parent / span.location)
+        if span.location not in renamed:
+            renamed[span.location] = flat_name(span.location, renamed.values())
+        unchanged &= any(entry.value == renamed[span.location] for entry in tensor.external_data)
+        external.relocate(tensor, renamed[span.location])
+    files: _Files = {
+        name: partial(shutil.copyfile, source.parent / location) for location, name in renamed.items()
+    }
+    files["model.onnx"] = partial(shutil.copyfile, source) if unchanged else proto.SerializeToString()
+    return proto, files
+
+
+def _lay_down(folder: Path, files: _Files, recipe: Mapping[str, Any]) -> None:
+    existed = folder.exists()
+    if existed and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} exists and is not empty; choose a new folder, or use `run` to build it")
+    if recipe:
+        files = {RECIPE: tomli_w.dumps(recipe).encode(), **files}
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            temporary = folder / f"{HIDDEN}new"
+            temporary.write_bytes(content) if isinstance(content, bytes) else content(temporary)
+            temporary.replace(folder / name)
+    except BaseException:
+        _clear(folder, existed)
+        raise
+
+
+def _clear(folder: Path, keep_folder: bool) -> None:
+    """Undo a case in a folder that was empty or absent."""
+    for entry in folder.iterdir() if folder.is_dir() else ():
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+    if folder.is_dir() and not keep_folder:
+        folder.rmdir()

@@ -1,0 +1,195 @@
+"""Taking a case through its stages: keeping each one that is up to date, and running the others."""
+
+import os
+from collections.abc import Collection
+from functools import cache
+
+from msgspec.structs import replace
+
+from onnx_fixtures._build.build import Build, makes
+from onnx_fixtures._build.context import StageContext
+from onnx_fixtures._build.workspace import Blob
+from onnx_fixtures._errors import CaseError, explain
+from onnx_fixtures._plugins.records import Stage
+from onnx_fixtures._run.process import announce
+from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._tree import layout
+from onnx_fixtures._tree.lock import StageRecord
+from onnx_fixtures._tree.recipe import digest
+from onnx_fixtures._tree.setup import Step
+from onnx_fixtures._tree.state import CaseState
+
+# Stands for a file that a kept stage wrote and a later one replaced, so that it is no longer stored.
+_LOST = Blob()
+
+
+def build_case(
+    state: CaseState, settings: Settings, again: Collection[str] = (), backend: str | None = None
+) -> Build:
+    """Run the stages that need it, and those named in `again`. Close the result's `cleanup` when done."""
+    needed: set[str] = set()
+    while True:
+        build = Build(state, settings, backend)
+        try:
+            if not (more := _Pass(build, again, needed).run()):
+                return build
+        except BaseException:
+            build.cleanup.close()
+            raise
+        build.cleanup.close()
+        needed |= more
+
+
+class _Pass:
+    """`again` are stages whose fresh result counts even if nothing changed; `needed` merely have to run."""
+
+    def __init__(self, build: Build, again: Collection[str], needed: Collection[str]) -> None:
+        self.build, self.state, self.workspace = build, build.state, build.workspace
+        self.again, self.needed = again, needed
+        self.old = self.state.lock.stages if self.state.lock else {}
+        self.lost = False
+
+    def run(self, until: str = "") -> set[str]:
+        """Go through the stages.
+
+        The result names kept ones that have to run after all, for a file that is lost.
+        """
+        steps = {step.stage.name: step for step in self.state.setup.steps}
+        if self.state.spec.standalone:
+            for name, old in self.old.items():
+                if name in self.again:
+                    self._run(steps[name], old.settings)
+                    self.build.records[name].fingerprint = old.fingerprint
+                else:
+                    self._keep(name, old)
+            return set()
+        for name, settings in self.state.setup.settings(self.state.spec.home).items():
+            step, was = steps[name], self.old.get(name)
+            same = was and was.fingerprint == self._fingerprint(step.stage, settings) and self._is_intact(was)
+            may_keep = same and name not in self.again
+            if was and may_keep and name not in self.needed and self._sources_hold(name):
+                self._keep(name, was)
+            elif lost := self._writers_of_lost():
+                return lost
+            else:
+                self._run(step, settings, was if may_keep else None)
+            if name == until:
+                return set()
+        return self._writers_of_lost()
+
+    def _sources_hold(self, name: str) -> bool:
+        return self.state.knows_sources and not self.state.changed_sources(name)
+
+    def _is_intact(self, record: StageRecord) -> bool:
+        return all(name in record.overwritten or self.workspace.stored(name) for name in record.files)
+
+    def _writers_of_lost(self) -> set[str]:
+        files = self.workspace.files.items() if self.lost else ()
+        return {self.build.writer_of(name) for name, blob in files if blob is _LOST}
+
+    def _fingerprint(self, stage: Stage, settings: str) -> str:
+        needs = {need: result for need in stage.needs if (result := self.build.results.get(need))}
+        theirs, supplied = {}, self.workspace.supplied
+        if "inputs" in stage.produces or "outputs" in stage.produces:
+            for name in filter(layout.is_fixture_data, supplied):
+                if "outputs" in stage.produces or layout.role_of(name) == "input":
+                    theirs[name] = self.workspace.hash(self.workspace.files[name])
+            theirs.update(dict.fromkeys(self.state.supplied_sets(), ""))
+        return digest(settings, needs, theirs)
+
+    def _keep(self, name: str, old: StageRecord) -> None:
+        build, lock = self.build, self.state.lock
+        assert lock
+        build.records[name] = replace(old, sources=list(old.sources), files=[], overwritten=[], removed=[])
+        self._restore(build.records[name], old)
+        for source in old.sources:
+            build.sources.setdefault(source, lock.sources.get(source))
+        for shared in old.shares:
+            build.shared[shared] = cache(lambda shared=shared: self._replay(name, shared))
+        if any(layout.role_of(file) == "output" for file in old.files) or "outputs" in old.results:
+            build.recorded = lock.recorded
+
+    def _restore(self, record: StageRecord, old: StageRecord) -> None:
+        """Put back what the stage did in the last build."""
+        build, workspace = self.build, self.workspace
+        for file in old.removed:
+            build.remove(record, file)
+        for file in old.files:
+            self.lost |= file in old.overwritten
+            if self.state.spec.elsewhere and not layout.is_fixture_data(file):
+                workspace.supplied.discard(file)
+            build.put(record, file, _LOST if file in old.overwritten else workspace.stored(file) or _LOST)
+        workspace.data_sets.update(old.data_sets)
+        if old.removed or not all(map(layout.is_fixture_data, old.files)):
+            workspace.set_model(None)
+        record.results = old.results
+        build.results.update(old.results)
+
+    def _replay(self, stage: str, shared: str) -> object:
+        aside = Build(self.state, self.build.settings)
+        self.build.cleanup.callback(aside.cleanup.close)
+        _Pass(aside, list(self.old), ()).run(until=stage)
+        return aside.shared.get(shared, lambda: None)()
+
+    def _run(self, step: Step, settings: str, equal: StageRecord | None = None) -> None:
+        """`equal` is the stage's last record, if only its sources might differ."""
+        build, stage = self.build, step.stage
+        record = build.records[stage.name] = StageRecord(settings)
+        announce(stage.name)
+        try:
+            if makes(stage, "model") and (own := self.workspace.model_name) in self.workspace.supplied:
+                build.depend(record, own)
+                for name in self.workspace.model.data_files:
+                    build.depend(record, name)
+            stage.run(StageContext(build, stage, record), step.options)
+            record.fingerprint = self._fingerprint(stage, settings)
+            if self.state.spec.elsewhere:
+                record.sources_digest = digest([build.sources[name] for name in sorted(record.sources)])
+            self._note_results(stage, record)
+        except CaseError as error:
+            error.args = (f"{stage.name}: {error}",)
+            raise
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            raise CaseError(f"{stage.name}: {explain(error)}") from error
+        finally:
+            os.chdir("/")
+        unknown = equal and not self.state.knows_sources and record.sources_digest == equal.sources_digest
+        if equal and unknown and not equal.overwritten and "outputs" not in stage.produces:
+            # Only running the stage could tell that its sources are the same. What it made before stands.
+            for file in set(record.files) - set(equal.files):
+                build.remove(record, file)
+            record.removed, record.notes = [], equal.notes
+            self._restore(record, equal)
+
+    def _note_results(self, stage: Stage, record: StageRecord) -> None:
+        build, workspace = self.build, self.workspace
+        of_model = {workspace.model.name, *workspace.model.data_files} if workspace.model_name else set()
+        others = {
+            name: workspace.hash(workspace.files[name]) for name in record.files if name not in of_model
+        }
+        for product in stage.produces:
+            if product == "model":
+                result = self._model_result(stage, record, of_model)
+            elif product in record.shares:
+                result = digest(record.fingerprint, [build.sources[name] for name in sorted(record.sources)])
+            elif others or record.data_sets or product == "outputs":
+                result = digest(build.results.get(product), others, record.data_sets)
+            else:
+                continue
+            record.results[product] = build.results[product] = result
+
+    def _model_result(self, stage: Stage, record: StageRecord, names: set[str]) -> str:
+        """What identifies the model.
+
+        It outlives a change in where the folder's own model keeps its weights.
+        """
+        workspace, lock, old = self.workspace, self.state.lock, self.old.get(stage.name)
+        if not names:
+            raise CaseError("the stage produced no model")
+        if "model" in self.build.results and names.isdisjoint(record.files):
+            return self.build.results["model"]
+        hashes = {name: workspace.hash(workspace.files[name]) for name in names}
+        untouched = lock and names <= workspace.supplied and hashes.items() <= lock.sources.items()
+        if old and untouched and "model" in old.results and names.isdisjoint(old.files):
+            return old.results["model"]
+        return digest(hashes)

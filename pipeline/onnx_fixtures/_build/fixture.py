@@ -1,0 +1,78 @@
+"""A workspace seen as a fixture: a model, its data sets and their values."""
+
+from onnx import ValueInfoProto
+
+from onnx_fixtures._build.runner import BackendContext, Runner, choices
+from onnx_fixtures._build.workspace import Workspace
+from onnx_fixtures._errors import CaseError
+from onnx_fixtures._onnx.model import Model
+from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._tree import layout
+from onnx_fixtures._tree.layout import Role
+from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.sides import decode_side, side_files
+from onnx_fixtures._values.types import describe_type, describe_value, fits
+
+
+class Fixture:
+    """`backend` names the only backend to use, in place of the recipe's choice."""
+
+    def __init__(self, workspace: Workspace, settings: Settings, backend: str | None, *, wary: bool) -> None:
+        self.workspace, self.state, self.settings = workspace, workspace.state, settings
+        self._backend, self._wary = backend, wary
+        self._runner: Runner | None = None
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._backend is not None
+
+    @property
+    def runner(self) -> Runner:
+        if self._runner is None or self._runner.model is not self.workspace.model:
+            self._runner = self.runner_for(self.workspace.model)
+        return self._runner
+
+    def runner_for(self, model: Model) -> Runner:
+        setup, context = (
+            self.state.setup,
+            BackendContext(model, self.state.spec.home, self.settings.tree_code),
+        )
+        return Runner(context, setup.registry, choices(setup.record, self._backend), wary=self._wary)
+
+    def data_sets(self) -> list[str]:
+        names = self.workspace.data_sets
+        return layout.natural_order(names) if len(names) > 1 else list(names)
+
+    def slots(self, role: Role) -> list[ValueInfoProto]:
+        return self.workspace.model.inputs if role == "input" else self.workspace.model.outputs
+
+    def side(self, data_set: str, role: Role) -> list[str]:
+        """The files that are there."""
+        return self.workspace.files.side(data_set, role)
+
+    def missing(self, data_set: str, role: Role) -> list[str]:
+        """The names of the values that are not."""
+        present = side_files(data_set, role, self.slots(role), self.side(data_set, role))
+        return [slot.name for slot in self.slots(role) if slot.name not in present]
+
+    def read(self, data_set: str, role: Role) -> dict[str, Value]:
+        if not (present := self.side(data_set, role)):
+            return {}
+        values = decode_side(data_set, role, self.slots(role), present, self.workspace.read)
+        if not self.workspace.supplied.isdisjoint(present):
+            self.check_fit(data_set, role, values)
+        return values
+
+    def check_fit(self, data_set: str, role: Role, values: dict[str, Value]) -> None:
+        for slot in self.slots(role):
+            if slot.name in values and not fits(values[slot.name], slot.type):
+                raise CaseError(
+                    f"{data_set}: {role} {slot.name!r} has the type and shape "
+                    f"{describe_value(values[slot.name])}, but the model declared {describe_type(slot.type)}"
+                )
+
+    def feed(self, data_set: str) -> dict[str, Value]:
+        values = self.read(data_set, "input")
+        if len(values) < len(self.slots("input")) and (missing := self.missing(data_set, "input")):
+            raise CaseError(f"{data_set} has no file for the input {missing[0]!r}: a gap in its numbering")
+        return values

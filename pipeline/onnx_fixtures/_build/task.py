@@ -1,0 +1,202 @@
+"""What `run`, `check` and `refresh` do with one case."""
+
+import os
+import time
+import traceback
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from onnx_fixtures._build.build import makes
+from onnx_fixtures._build.engine import build_case
+from onnx_fixtures._build.finish import finish
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._build.verify import DriftError, NoBackendError, Verdict, gaps, stored_fixture, verify
+from onnx_fixtures._errors import CaseError, FixtureError, explain
+from onnx_fixtures._results import CaseResult, CaseWarning, Drift, Status
+from onnx_fixtures._run.job import Job, Outcome
+from onnx_fixtures._run.process import announce
+from onnx_fixtures._run.verdict import NO_BACKEND
+from onnx_fixtures._tree import publish
+from onnx_fixtures._tree.layout import JOURNAL
+from onnx_fixtures._tree.lock import Lock, check_names
+from onnx_fixtures._tree.state import CaseState
+
+
+def perform(job: Job) -> Outcome:
+    started, task = time.perf_counter(), _Task(job)
+    try:
+        if not os.path.isdir(job._spec.home):
+            raise CaseError(
+                "its folder is gone, or the machine that was to run it does not share the filesystem"
+            )
+        announce("waiting for another run")
+        with publish.locked(job._spec.target, write=job._settings.writes):
+            announce("reading")
+            result = task.perform()
+    except DriftError as drift:
+        message = f"{_summary(drift.drifts)}; {drift.advice}"
+        result = task.result("drifted", message, drift.drifts, drift.changes)
+    except NoBackendError as error:
+        result = task.result("skipped", f"{NO_BACKEND}: {error}")
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, FixtureError) else error
+        stack = "".join(traceback.format_tb(cause.__traceback__)) if cause and job._settings.verbose else ""
+        result = replace(task.result("failed", explain(error)), stack=stack)
+    seconds = round(time.perf_counter() - started, 4)
+    memo = replace(task.state.updated_memo(), seconds=seconds) if task.state else None
+    return Outcome(job._spec.target, replace(result, seconds=seconds), memo)
+
+
+class _Task:
+    def __init__(self, job: Job) -> None:
+        self.spec, self.settings, self.memo = job._spec, job._settings, job._memo
+        self.state: CaseState | None = None
+        self.lock: Lock | None = None
+        self.warnings: list[CaseWarning] = []
+        self.notes: list[str] = []
+        self.written = False
+        self.replaced: tuple[list[Drift], list[str]] = [], []
+
+    def perform(self) -> CaseResult:
+        state, settings = self._read(), self.settings
+        if settings.writes and state.listing.hidden:
+            announce("publishing")
+            self.written = publish.recover(self.spec.target)
+            state = self._read()
+        state.check_layout()
+        fixture = stored_fixture(state, settings)
+        reasons = self._reasons(state, fixture)
+        if not settings.writes:
+            if reasons or (settings.force and state.lock):
+                return self.result("stale", "; ".join(reasons[:4]) or "--force rebuilds it")
+            return self.result("unchanged") if settings.dry_run else self._check(state, fixture)
+        self._refuse_damage(state, reasons)
+        again = self._stages_to_repeat(state)
+        computed = bool(reasons or again) and self._build(state, again)
+        refreshing = settings.command == "refresh"
+        if refreshing and self.spec.in_suite and not self.written:
+            computed = False
+        if not computed and (refreshing or settings.cross_check or state.setup.keys.expect.fail):
+            if self.written:
+                state = self._read()
+                fixture = stored_fixture(state, settings)
+            (self._refresh if refreshing else self._check)(state, fixture)
+        if self.replaced[0]:
+            return self.result("refreshed", _summary(self.replaced[0]), *self.replaced)
+        if self.written:
+            return self.result("built", "; ".join(reasons[:4]) if state.lock else "")
+        return self.result("unchanged")
+
+    def result(
+        self, status: Status, message: str = "", drifts: Sequence[Drift] = (), changes: Sequence[str] = ()
+    ) -> CaseResult:
+        stored = self.lock.warnings if self.lock and status != "failed" else []
+        return CaseResult(
+            name=self.spec.name,
+            path=self.spec.path,
+            status=status,
+            message=message,
+            warnings=tuple(dict.fromkeys([*stored, *self.warnings])),
+            drifts=tuple(drifts),
+            changes=tuple(changes),
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+
+    def _read(self) -> CaseState:
+        self.state = CaseState(self.spec, self.state.updated_memo() if self.state else self.memo)
+        if self.state.lock:
+            check_names(self.state.lock)
+        self.lock = self.state.lock
+        return self.state
+
+    def _reasons(self, state: CaseState, fixture: Fixture) -> list[str]:
+        """Why the case needs building. One without a lock does not if its data sets are complete."""
+        if state.lock or self.spec.elsewhere or JOURNAL in state.listing.hidden:
+            return state.reasons()
+        if reasons := gaps(fixture):
+            return reasons
+        tables = state.setup.tables
+        reasons = [
+            f"the {step.stage.name} stage has not run" for step in state.setup.steps if not step.stage.always
+        ]
+        if "opset" in tables.get("model", {}):
+            reasons.append("[model] asks for an opset")
+        if tables.get("inputs", {}).get("sets", 0) > len(state.listing.data_sets):
+            reasons.append("[inputs] asks for more data sets")
+        if not reasons:
+            state.memo = replace(state.memo, complete=state.stamp())
+        return reasons
+
+    def _refuse_damage(self, state: CaseState, reasons: list[str]) -> None:
+        if self.spec.standalone and reasons:
+            raise CaseError(f"{reasons[0]}, and this case has no sources here; build it again with --out")
+        if not self.settings.force and (
+            edited := [name for name, how in state.damage.items() if how == "edited"]
+        ):
+            raise CaseError(
+                f"{edited[0]} was edited after it was built; restore it, or rebuild it with `run --force`"
+            )
+
+    def _stages_to_repeat(self, state: CaseState) -> list[str]:
+        stages = [step.stage for step in state.setup.steps]
+        if self.spec.standalone or not state.lock:
+            return []
+        if self.settings.force:
+            return [stage.name for stage in stages]
+        if self.settings.command == "refresh" and self.spec.in_suite:
+            return [stage.name for stage in stages if makes(stage, "model") or makes(stage, "outputs")]
+        return []
+
+    def _build(self, state: CaseState, again: Collection[str], backend: str | None = None) -> bool:
+        """True if the outputs were computed."""
+        build = build_case(state, self.settings, again, backend)
+        with build.cleanup:
+            self.warnings += build.warnings
+            self.notes += build.notes
+            if state.setup.keys.expect.fail:
+                return build.computed  # That it works is a failure, and a failure publishes nothing.
+            announce("publishing")
+            self.lock, written = finish(build)
+        self.written |= written
+        self.replaced = build.drifts, build.changes
+        return build.computed
+
+    def _verify(self, fixture: Fixture) -> Verdict:
+        announce("checking")
+        verdict = verify(fixture)
+        self.warnings += verdict.warnings
+        self.notes += verdict.notes
+        return verdict
+
+    def _check(self, state: CaseState, fixture: Fixture) -> CaseResult:
+        if (verdict := self._verify(fixture)).drifts:
+            raise DriftError(verdict.drifts, verdict.changes, self._advice(state, verdict))
+        return self.result("unchanged")
+
+    def _refresh(self, state: CaseState, fixture: Fixture) -> None:
+        if not (verdict := self._verify(fixture)).drifts:
+            return
+        if _origin(state) or (verdict.theirs and not self.settings.adopt) or state.setup.keys.expect.fail:
+            raise DriftError(verdict.drifts, verdict.changes, self._advice(state, verdict))
+        again = [step.stage.name for step in state.setup.steps if "outputs" in step.stage.produces]
+        self._build(state, again, fixture.runner.engine.name if state.lock else None)
+        if not self.replaced[0]:
+            raise DriftError(verdict.drifts, verdict.changes, "recording them again gave the stored values")
+
+    def _advice(self, state: CaseState, verdict: Verdict) -> str:
+        if self.settings.backend:
+            return f"{self.settings.backend} does not give the stored outputs"
+        if origin := _origin(state):
+            return f"they came from {origin}, so no backend's replace them; `run --force` records the dispute"
+        return (
+            "they are yours; `refresh --adopt` replaces them" if verdict.theirs else "`refresh` replaces them"
+        )
+
+
+def _origin(state: CaseState) -> str:
+    return state.lock.recorded.origin if state.lock and state.lock.recorded else ""
+
+
+def _summary(drifts: Sequence[Drift]) -> str:
+    return str(drifts[0]) + (f" (and {len(drifts) - 1} more)" if len(drifts) > 1 else "")

@@ -1,0 +1,134 @@
+"""run, check, refresh and add."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from onnx_fixtures._cli.reports import ReportFiles, conclude, report_options
+
+
+def _shard(ctx: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]+)/([0-9]+)", text)):
+        raise click.BadParameter("write it as I/N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def _dims(
+    ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, int | list[int]]:
+    dims: dict[str, int | list[int]] = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=\s*([0-9]+(?:\s*,\s*[0-9]+)*)", text)):
+            raise click.BadParameter(
+                f"write {text!r} as NAME=N, or as NAME=N,M for sizes that go round the data sets"
+            )
+        sizes = [int(size) for size in match[2].split(",")]
+        dims[match[1].strip()] = sizes if len(sizes) > 1 else sizes[0]
+    return dims
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_how = _options(
+    click.option(
+        "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Workers. Default: the usable CPUs."
+    ),
+    click.option("--strict", is_flag=True, help="Fail on warnings that [expect] does not allow."),
+    click.option("--cross-check", is_flag=True, help="Ask other engines for a second opinion."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="List every case; show what workers print, and stacks."
+    ),
+    report_options,
+)
+_which = _options(
+    click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
+    click.option("-k", "select", multiple=True, metavar="GLOB", help="Only the cases whose name matches."),
+    click.option("--shard", metavar="I/N", callback=_shard, help="Only part I of N, split by a stable hash."),
+    click.option(
+        "--executor", default="local", metavar="NAME", help="Where cases run: local, ray, or a plugin's."
+    ),
+    click.option("--no-tree-code", is_flag=True, help="Refuse to run code that is found in the tree."),
+)
+
+
+@click.command()
+@click.option("--out", metavar="DIR", help="Build in DIR, which then stands alone, and leave PATH untouched.")
+@click.option("--dry-run", is_flag=True, help="Say what would be built, and why.")
+@click.option("--force", is_flag=True, help="Rebuild all that the pipeline owns.")
+@_which
+@_how
+def run(**options: Any) -> None:
+    """Build what is missing or whose sources changed."""
+    _start("run", **options)
+
+
+@click.command()
+@click.option("--backend", metavar="NAME", help="Hold this engine to the stored outputs.")
+@_which
+@_how
+def check(**options: Any) -> None:
+    """Compute every output again and compare it; write nothing."""
+    _start("check", **options)
+
+
+@click.command()
+@click.option("--adopt", is_flag=True, help="Also replace drifted outputs that you supplied.")
+@_which
+@_how
+def refresh(**options: Any) -> None:
+    """As run, then replace the outputs that drifted."""
+    _start("refresh", **options)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("case_dir")
+@click.option("--sets", type=click.IntRange(1), metavar="N", help="How many data sets to make.")
+@click.option(
+    "--dim", "dims", multiple=True, metavar="NAME=N", callback=_dims, help="The size of a named dimension."
+)
+@click.option("--externalize", is_flag=True, help="Move the weights out of the model file.")
+@_how
+def add(
+    source: str, case_dir: str, sets: int | None, dims: dict[str, Any], externalize: bool, **options: Any
+) -> None:
+    """Make a case from a model and build it.
+
+    SOURCE is a model file, which is copied in with its data, or hf://owner/repo/file, or onnx:node for
+    the ONNX operator tests. --sets, --dim and --externalize are saved in case.toml.
+    """
+    from pathlib import Path
+
+    from onnx_fixtures._add import add_case
+
+    inputs = {key: value for key, value in {"sets": sets, "dims": dims}.items() if value}
+    recipe: dict[str, Any] = ({"externalize": {}} if externalize else {}) | (
+        {"inputs": inputs} if inputs else {}
+    )
+    add_case(source, Path(case_dir), recipe)
+    _start("run", paths=(case_dir,), **options)
+
+
+def _start(command: Any, paths: tuple[str, ...], no_tree_code: bool = False, **options: Any) -> None:
+    from onnx_fixtures._cli.display import terminal
+    from onnx_fixtures._run.session import RunSession
+    from onnx_fixtures._run.settings import Settings
+
+    files = ReportFiles(options)
+    settings = Settings(command=command, tree_code=not no_tree_code, **options)
+    with terminal(command, by_path=len(paths) > 1, verbose=settings.verbose) as display:
+        session = RunSession(paths, settings, display)
+        files.bind(session.registries)
+        report = session.run()
+    conclude(report, files, display)

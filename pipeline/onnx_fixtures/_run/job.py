@@ -1,0 +1,87 @@
+"""One case as a unit of work, which an executor may send anywhere that sees the same files."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from onnx_fixtures._results import CaseResult
+from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._tree.hashes import Memo
+from onnx_fixtures._tree.state import CaseSpec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What `Job.run` returns. An executor hands it back as it is."""
+
+    _target: str
+    _result: CaseResult
+    _memo: Memo | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A case to work on. It can be pickled, and run again if its machine is lost.
+
+    `memory` is an estimate, in bytes, of what it will need.
+    """
+
+    name: str
+    memory: int
+    _spec: CaseSpec
+    _settings: Settings
+    _memo: Memo
+    _timeout: float
+    _memory_limit: int | None
+
+    def run(self, progress: Callable[[str], object] | None = None) -> Outcome:
+        """Do the work in a child process, within the case's limits. A crash or a hang is an outcome too.
+
+        While it runs, `progress` hears what it is on, as text for `Execution.progress`.
+        """
+        from onnx_fixtures._run.pool import Pool
+
+        if not hasattr(_this_thread, "pool"):
+            _this_thread.pool = Pool(1, verbose=self._settings.verbose)
+        heard = {""}
+
+        def tell(worker: str, doing: str) -> None:
+            if progress and doing not in heard:
+                heard.add(doing)
+                progress(doing)
+
+        try:
+            (outcome,) = _this_thread.pool.run([self], tell)
+        except BaseException:
+            vars(_this_thread).pop("pool").close()
+            raise
+        return outcome  # type: ignore[no-any-return]
+
+    def fail(self, message: str) -> Outcome:
+        """The outcome of a job that could not be run."""
+        spec = self._spec
+        return Outcome(
+            spec.target, CaseResult(name=spec.name, path=spec.path, status="failed", message=message)
+        )
+
+
+@dataclass(frozen=True)
+class Execution:
+    """What an executor is given: the jobs, longest first, and `-j` if the user gave it.
+
+    Call `progress(worker, doing)` to show what a worker is on, with an empty string when it is idle.
+    """
+
+    jobs: Sequence[Job]
+    workers: int | None
+    progress: Callable[[str, str], None]
+
+
+_this_thread = threading.local()
+
+
+def work(job: Job) -> Outcome:
+    """What a worker runs. Only here are numpy and onnx imported."""
+    from onnx_fixtures._build.task import perform
+
+    return perform(job)

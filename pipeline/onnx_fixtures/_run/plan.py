@@ -1,0 +1,287 @@
+"""From paths to cases: recipes resolved, groups expanded, filters applied."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from onnx_fixtures._errors import CaseError, UsageError, explain
+from onnx_fixtures._results import CaseResult, Status
+from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._tree import groups
+from onnx_fixtures._tree.discovery import Found, discover
+from onnx_fixtures._tree.layout import DEFAULTS, LOCK, RECIPE, Listing, list_folder
+from onnx_fixtures._tree.lock import Group, Lock, check_names, read_lock
+from onnx_fixtures._tree.recipe import Defaults, Recipe, read_recipe
+from onnx_fixtures._tree.setup import Setup, setup_for
+from onnx_fixtures._tree.state import CaseSpec
+
+
+class Planned(NamedTuple):
+    """A case, with what has already been read of its target folder."""
+
+    spec: CaseSpec
+    seen: tuple[Listing, Lock | None] | None = None
+
+
+class _Place(NamedTuple):
+    name: str
+    path: str
+    folder: str
+    target: str
+
+    def below(self, name: str, folder: str | None = None) -> "_Place":
+        if name == ".":
+            return self
+        folder = folder or os.path.join(self.folder, name)
+        return _Place(
+            name if self.name == "." else f"{self.name}/{name}",
+            name if self.path == "." else os.path.join(self.path, name),
+            folder,
+            folder if self.target == self.folder else os.path.join(self.target, name),
+        )
+
+    def result(self, status: Status, message: str) -> CaseResult:
+        return CaseResult(name=self.name, path=self.path, status=status, message=message)
+
+    def spec(self, recipe: Recipe, home: str = "", **flags: Any) -> CaseSpec:
+        return CaseSpec(**self._asdict(), home=home or self.folder, recipe=recipe, **flags)
+
+
+class _GroupUpdate(NamedTuple):
+    place: _Place
+    members: Group | None
+    dropped: list[str]
+
+
+class Planner:
+    """Planning writes nothing. What groups need written waits in `update_groups`."""
+
+    def __init__(self, paths: Sequence[str], settings: Settings) -> None:
+        self.settings = settings
+        self.defaults = Defaults(tree_code=settings.tree_code)
+        self.roots = _roots(paths, settings.out)
+        self.matched = 0
+        self._checked: set[str] = set()
+        self._targets: dict[str, str] = {}
+        self._updates: list[_GroupUpdate] = []
+
+    def cases(self) -> Iterator[Planned | CaseResult]:
+        """Each selected case, or its result if it cannot even start."""
+        for root in self.roots:
+            self._recipe_at(root.folder)
+            for item in self._below(root):
+                name = item.spec.name if isinstance(item, Planned) else item.name
+                if isinstance(item, Planned) and self._is_repeat(item.spec):
+                    continue
+                # A broken group cannot name its children, so no filter may hide it.
+                if self.settings.matches(name) or (isinstance(item, CaseResult) and self._may_be_group(item)):
+                    self.matched += 1
+                    if self.settings.in_shard(name):
+                        yield item
+
+    def update_groups(self) -> Iterator[CaseResult]:
+        settings = self.settings
+        for place, members, dropped in self._updates:
+            kept = []
+            for name in dropped:
+                child = place.below(name)
+                if not settings.writes:
+                    yield child.result("stale", "the recipe no longer yields this case; `run` removes it")
+                    continue
+                try:
+                    groups.remove_child(child.target, force=settings.force)
+                    yield child.result("built", "removed, since the recipe no longer yields it")
+                except (CaseError, OSError) as error:
+                    kept.append(name)
+                    yield child.result("failed", explain(error))
+            if kept:
+                members = Group(sorted([*(members.children if members else ()), *kept]))
+            try:
+                if settings.writes:
+                    standalone = place.target != place.folder
+                    groups.write_group(place.target, members, standalone=standalone, force=settings.force)
+            except (CaseError, OSError) as error:
+                yield place.result("failed", explain(error))
+
+    def _may_be_group(self, result: CaseResult) -> bool:
+        try:
+            return bool((lock := read_lock(result.path)) and lock.members)
+        except (CaseError, OSError):
+            return False
+
+    def _is_repeat(self, spec: CaseSpec) -> bool:
+        if spec.target not in self._targets:
+            self._targets[spec.target] = spec.folder
+            return False
+        if self._targets[spec.target] != spec.folder:
+            raise UsageError(
+                f"{spec.path} and {self._targets[spec.target]} would both be built in {spec.target}"
+            )
+        return True
+
+    def _below(self, root: _Place) -> Iterator[Planned | CaseResult]:
+        if (child := self._as_child(root)) is not None:
+            yield child
+            return
+        for found in discover(root.folder):
+            place = root.below(found.name, found.folder)
+            try:
+                yield from self._expand(place, found)
+            except (CaseError, OSError) as error:
+                yield place.result("failed", explain(error))
+                found.listing.folders[:] = [
+                    n for n in found.listing.folders if not _is_child(f"{found.folder}/{n}")
+                ]
+
+    def _as_child(self, root: _Place) -> Planned | CaseResult | None:
+        """PATH as a case of the group above it, if it is one."""
+        above, name = os.path.split(root.folder)
+        try:
+            lock = read_lock(above)
+        except (CaseError, OSError):
+            return None
+        if not lock or not lock.members or name not in lock.members.children or lock.standalone:
+            return None
+        try:
+            recipe = self._case_recipe(above, list_folder(above))
+            children = groups.children_of(setup_for(recipe), lock, relist=False)
+            if not children or name not in children.params:
+                raise CaseError("its group's recipe is missing or no longer yields it; run the group")
+            return self._child(root, above, recipe, children)
+        except (CaseError, OSError) as error:
+            return root.result("failed", explain(error))
+
+    def _expand(self, place: _Place, found: Found) -> Iterator[Planned | CaseResult]:
+        if found.error:
+            raise CaseError(found.error)
+        listing, elsewhere = found.listing, place.target != place.folder
+        lock = read_lock(place.folder) if LOCK in listing.files else None
+        if lock and lock.standalone:
+            yield from self._standalone(place, listing, lock)
+            return
+        if lock and lock.group:
+            raise CaseError(
+                "it belongs to a group whose recipe or lock is missing; restore them, or delete it"
+            )
+        recipe = self._case_recipe(place.folder, listing)
+        own = lock.members.children if lock and lock.members else []
+        if elsewhere:
+            self._check_target(place)
+            lock = read_lock(place.target)
+        children = groups.children_of(setup_for(recipe), lock, relist=self.settings.command == "refresh")
+        if children is None and not (lock and lock.members):
+            yield Planned(place.spec(recipe), None if elsewhere else (listing, lock))
+            return
+        if children is None and RECIPE not in listing.files and not self.settings.force:
+            raise CaseError(f"this group's {RECIPE} is missing; restore it, or use --force to drop its cases")
+        if children and (stray := [name for name in listing.models if not lock or name not in lock.files]):
+            raise CaseError(
+                f"consumers would run {stray[0]} with this group's cases as data sets; move it out"
+            )
+        self._plan_update(place, lock, children)
+        taken = {*own, *(children.params if children else ())}
+        listing.folders[:] = [name for name in listing.folders if name not in taken]
+        if children is None:
+            yield Planned(place.spec(recipe))
+            return
+        for name in children.params:
+            try:
+                yield self._child(place.below(name), place.folder, recipe, children)
+            except (CaseError, OSError) as error:
+                yield place.below(name).result("failed", explain(error))
+
+    def _plan_update(self, place: _Place, lock: Lock | None, children: groups.Children | None) -> None:
+        if lock:
+            check_names(lock)
+        members = Group(sorted(children.params), children.listing) if children else None
+        before = lock.members.children if lock and lock.members else []
+        dropped = sorted(set(before) - set(members.children if members else ()))
+        if self.settings.select or self.settings.shard:
+            names = [place.below(name).name for name in (members.children if members else ())]
+            if not any(map(self.settings.matches, names)) or (lock and lock.files):
+                return
+            if dropped and members:
+                members, dropped = Group(sorted([*members.children, *dropped])), []
+        unfinished = bool(list_folder(place.target).hidden)
+        if not lock or lock.members != members or unfinished:
+            self._updates.append(_GroupUpdate(place, members, dropped))
+
+    def _child(self, place: _Place, home: str, recipe: Recipe, children: groups.Children) -> Planned:
+        self._check_target(place)
+        params = children.params[os.path.basename(place.folder)]
+        # A suite brings its own data sets.
+        recipe = recipe.without("matrix", "suite", *(["inputs"] if children.listing else []))
+        if os.path.lexists(own := os.path.join(place.folder, RECIPE)):
+            recipe = recipe.merged(read_recipe(own), place.folder)
+        recipe = recipe.merged({"model": {"params": params}})
+        return Planned(place.spec(recipe, home, in_suite=bool(children.listing)))
+
+    def _standalone(self, place: _Place, listing: Listing, lock: Lock) -> Iterator[Planned | CaseResult]:
+        assert lock.standalone
+        if place.target != place.folder:
+            raise CaseError("it was built with --out and has no sources to build from")
+        if lock.members:
+            check_names(lock)
+            for name in lock.members.children:
+                if name not in listing.folders:
+                    yield place.below(name).result("stale", "it is missing; build it again with --out")
+            return
+        carried = msgspec.to_builtins(lock.standalone)
+        tables = {key: carried[key] for key in ("record", "expect", "timeout") if key in carried}
+        recipe = Recipe().merged(tables, plugins=self._recipe_at(place.folder).plugins)
+        yield Planned(place.spec(recipe, standalone=True), (listing, lock))
+
+    def _check_target(self, place: _Place) -> None:
+        if os.path.realpath(place.target) != place.target:
+            raise CaseError(f"{place.target} lies behind a link, and nothing is written through links")
+
+    def _case_recipe(self, folder: str, listing: Listing) -> Recipe:
+        has_own = DEFAULTS in listing.files or any(folder == root.folder for root in self.roots)
+        recipe = self._recipe_at(folder if has_own else os.path.dirname(folder))
+        return (
+            recipe.merged(read_recipe(os.path.join(folder, RECIPE)), folder)
+            if RECIPE in listing.files
+            else recipe
+        )
+
+    def _recipe_at(self, folder: str) -> Recipe:
+        recipe = self.defaults.at(folder)
+        if len(self._checked) < len(self.defaults.files):
+            for path, defaults in self.defaults.files.items():
+                if path not in self._checked:
+                    self._checked.add(path)
+                    try:
+                        Setup(defaults, partial=True)
+                    except CaseError as error:
+                        raise UsageError(f"{path}: {error}") from error
+        return recipe
+
+
+def _is_child(folder: str) -> bool:
+    try:
+        return bool((lock := read_lock(folder)) and lock.group)
+    except (CaseError, OSError):
+        return False
+
+
+def _roots(paths: Sequence[str], out: str | None) -> list[_Place]:
+    roots = []
+    for path in paths:
+        if not os.path.isdir(path):
+            advice = (
+                "give its folder, or use `add`" if os.path.exists(path) else "there is nothing at that path"
+            )
+            raise UsageError(f"{path} is not a folder: {advice}")
+        folder = target = os.path.realpath(path)
+        if out is not None:
+            target = os.path.realpath(out)
+            if os.path.commonpath([folder, target]) in (folder, target):
+                raise UsageError(f"--out {out} overlaps {path}; choose a folder outside it")
+            if os.path.exists(target) and not os.path.isdir(target):
+                raise UsageError(f"--out {out} is not a folder")
+            if len(paths) > 1:
+                target = os.path.join(target, os.path.basename(folder))
+        roots.append(_Place(".", os.path.normpath(path), folder, target))
+    return roots

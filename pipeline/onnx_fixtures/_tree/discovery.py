@@ -1,0 +1,56 @@
+"""Finding the folders that are cases or groups."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnx_fixtures._tree.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
+
+_MARKS = {RECIPE, LOCK, "model.onnxtxt"}
+
+
+class Found(NamedTuple):
+    folder: str
+    name: str
+    listing: Listing
+    error: str = ""
+
+
+def is_case(folder: str, listing: Listing) -> bool:
+    return (
+        not _MARKS.isdisjoint(listing.files)
+        or bool(listing.models)
+        or JOURNAL in listing.hidden
+        or ("model.py" in listing.files and os.path.basename(folder).startswith("test_"))
+    )
+
+
+def discover(root: str) -> Iterator[Found]:
+    """Every case below a real path, parents first. Remove a name from `listing.folders` to skip that folder.
+
+    A linked folder is visited last, as its real path, and only if no other way leads to it.
+    """
+    pending, links, visited = deque([(root, ".")]), deque[tuple[str, str]](), set()
+    while pending or links:
+        folder, name = (pending or links).popleft()
+        if folder in visited:
+            continue
+        visited.add(folder)
+        try:
+            listing = list_folder(folder)
+        except OSError as error:
+            yield Found(folder, name, Listing(), f"cannot read the folder: {error.strerror}")
+            continue
+        if "pyvenv.cfg" in listing.files or "conda-meta" in listing.folders:
+            continue
+        if is_case(folder, listing):
+            yield Found(folder, name, listing)
+        for child in sorted(listing.folders):
+            path, child_name = os.path.join(folder, child), child if name == "." else f"{name}/{child}"
+            if child.startswith("."):
+                continue
+            if not os.path.islink(path):
+                pending.append((path, child_name))
+            elif os.path.commonpath([real := os.path.realpath(path), folder]) != real:
+                links.append((real, child_name))

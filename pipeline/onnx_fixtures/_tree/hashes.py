@@ -1,0 +1,124 @@
+"""File hashes, and the disposable cache that spares reading files which have not changed."""
+
+import contextlib
+import hashlib
+import os
+import sqlite3
+import stat
+import time
+
+import msgspec
+from msgspec import Struct
+
+_SMALL = 2**16
+_DAY = 86_400
+_FORGET_AFTER_DAYS = 30
+
+
+class Memo(Struct, array_like=True):
+    """What the cache knows of one case. All of it can be worked out again.
+
+    `hashes` maps a path to its size, mtime, ctime, inode and SHA-256. `complete` vouches for a case
+    without a lock. `full_lock` is the lock of an --out case with its source paths, valid while the
+    published one has the hash `full_lock_for`.
+    """
+
+    hashes: dict[str, tuple[int, int, int, int, str]] = {}
+    seconds: float = 0.0
+    complete: str = ""
+    full_lock: bytes = b""
+    full_lock_for: str = ""
+
+
+class Hashes:
+    """The SHA-256 of files. `seen` is what to keep for the next run."""
+
+    def __init__(self, memo: Memo) -> None:
+        self._known = memo.hashes
+        self.seen: dict[str, tuple[int, int, int, int, str]] = {}
+
+    def of(self, path: str) -> str | None:
+        """None if there is no such regular file."""
+        try:
+            status = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        entry = self.seen.get(path) or self._known.get(path)
+        if entry and entry[:4] == (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino):
+            self.seen[path] = entry
+            return entry[4]
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        return self.remember(path, hash_file(path, status.st_size), status)
+
+    def remember(self, path: str, sha256: str, status: os.stat_result | None = None) -> str:
+        status = status or os.stat(path)
+        # On a disk that keeps whole seconds, a file this new could change again and keep its times.
+        if status.st_ctime_ns % 10**9 or time.time() - status.st_ctime > 2:
+            self.seen[path] = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, sha256)
+        return sha256
+
+
+def hash_file(path: str, size: int = _SMALL) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return (
+            hashlib.sha256(file.readall()) if size < _SMALL else hashlib.file_digest(file, "sha256")
+        ).hexdigest()
+
+
+class Cache:
+    """Memos by case folder, in the user's cache folder. Any failure only makes a run slower."""
+
+    def __init__(self) -> None:
+        import platformdirs
+
+        self._folder = os.environ.get("ONNX_FIXTURES_CACHE") or platformdirs.user_cache_dir("onnx-fixtures")
+        self._path = os.path.join(self._folder, "memos-1.sqlite")
+        self._reader: sqlite3.Connection | None = None
+        self._pending: list[tuple[bytes, int, bytes]] = []
+        self._today = int(time.time() // _DAY)
+        self._decode = msgspec.msgpack.Decoder(Memo).decode
+
+    def get(self, folder: str) -> Memo:
+        try:
+            if not self._reader:
+                self._reader = sqlite3.connect(self._path, timeout=1)
+                self._reader.execute("BEGIN")
+            query = "SELECT day, memo FROM memos WHERE folder = ?"
+            if row := self._reader.execute(query, (os.fsencode(folder),)).fetchone():
+                if row[0] < self._today - _FORGET_AFTER_DAYS // 2:
+                    self._pending.append((os.fsencode(folder), self._today, row[1]))
+                return self._decode(row[1])
+        except (sqlite3.Error, msgspec.DecodeError):
+            pass
+        return Memo()
+
+    def put(self, folder: str, memo: Memo) -> None:
+        with contextlib.suppress(UnicodeError):
+            self._pending.append((os.fsencode(folder), self._today, msgspec.msgpack.encode(memo)))
+
+    def flush(self) -> None:
+        """Write what is new, and let go of the database: a connection must not cross a fork."""
+        if self._reader:
+            self._reader.close()
+            self._reader = None
+        if not self._pending:
+            return
+        # File times move in ticks of a few milliseconds. An edit after we return must land in a later one.
+        time.sleep(0.01)
+        try:
+            os.makedirs(self._folder, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(self._path, timeout=1)) as database, database:
+                database.execute("PRAGMA synchronous = OFF")
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS memos (folder BLOB PRIMARY KEY, day INT, memo BLOB)"
+                )
+                database.execute("CREATE INDEX IF NOT EXISTS by_day ON memos (day)")
+                database.executemany("INSERT OR REPLACE INTO memos VALUES (?, ?, ?)", self._pending)
+                database.execute("DELETE FROM memos WHERE day < ?", (self._today - _FORGET_AFTER_DAYS,))
+        except (sqlite3.OperationalError, OSError):
+            pass
+        except sqlite3.DatabaseError:
+            with contextlib.suppress(OSError):
+                os.unlink(self._path)
+        self._pending.clear()

@@ -1,0 +1,126 @@
+"""case.lock: what was built, from what, by what. docs/ownership.md describes the format."""
+
+import os
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from onnx_fixtures._errors import CaseError
+from onnx_fixtures._results import CaseWarning
+from onnx_fixtures._tree.layout import LOCK, check_name
+from onnx_fixtures._tree.tables import Expect
+
+FORMAT = 1
+
+
+class StageRecord(Struct, omit_defaults=True):
+    """`settings` covers the stage's version and table; `fingerprint` adds what it needed."""
+
+    settings: str
+    fingerprint: str = ""
+    results: dict[str, str] = {}
+    sources: list[str] = []
+    sources_digest: str = ""
+    globs: dict[str, list[str]] = {}
+    files: list[str] = []
+    overwritten: list[str] = []
+    removed: list[str] = []
+    data_sets: list[str] = []
+    shares: list[str] = []
+    notes: dict[str, str] = {}
+    warnings: list[CaseWarning] = []
+
+
+class Engine(Struct, frozen=True, omit_defaults=True):
+    name: str
+    version: str
+    settings: dict[str, Any] = {}
+    fallback: str = ""
+
+
+class Recorded(Struct, omit_defaults=True):
+    """What the outputs were computed from and by. `origin` is empty where that was the backend."""
+
+    model: str
+    inputs: dict[str, str]
+    backend: Engine | None = None
+    origin: str = ""
+    asked_rtol: float | None = None
+    asked_atol: float | None = None
+    disputed: list[str] = []
+
+
+class Standalone(Struct, omit_defaults=True):
+    """What a case built with --out carries in place of its recipe."""
+
+    record: dict[str, Any] = {}
+    expect: Expect = Expect()
+    timeout: float = 600
+    supplied: list[str] = []
+
+
+class Group(Struct, omit_defaults=True):
+    """`listing` is the fingerprint of the suite settings that gave exactly these children."""
+
+    children: list[str]
+    listing: str = ""
+
+
+class Lock(Struct, omit_defaults=True):
+    """A source's hash is null where the stage relied on that file being absent."""
+
+    format: int
+    group: str = ""
+    members: Group | None = None
+    standalone: Standalone | None = None
+    stages: dict[str, StageRecord] = {}
+    sources: dict[str, str | None] = {}
+    files: dict[str, str] = {}
+    data_sets: list[str] = []
+    recorded: Recorded | None = None
+
+    @property
+    def warnings(self) -> list[CaseWarning]:
+        return [warning for record in self.stages.values() for warning in record.warnings]
+
+
+class _Header(Struct):
+    format: int
+
+
+_decode = msgspec.json.Decoder(Lock).decode
+
+
+def encode_lock(lock: Lock) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(lock), indent=1) + b"\n"
+
+
+def decode_lock(data: bytes) -> Lock:
+    try:
+        text = data.decode("utf-8-sig")
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            raise CaseError(
+                f"{LOCK} has format {found}, newer than this release reads ({FORMAT}); upgrade onnx-fixtures"
+            )
+        return _decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise CaseError(
+            f"{LOCK} is damaged ({error}); restore it from version control, or delete it and the built files"
+        ) from error
+
+
+def read_lock(folder: str) -> Lock | None:
+    try:
+        with open(os.path.join(folder, LOCK), "rb", buffering=0) as file:
+            return decode_lock(file.readall())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def check_names(lock: Lock) -> None:
+    """Call this before acting on a lock: it may have come from anyone."""
+    for name in lock.files:
+        check_name(name, LOCK)
+    for name in *lock.data_sets, *(lock.members.children if lock.members else ()):
+        check_name(name, LOCK, 1)

@@ -1,0 +1,59 @@
+"""The model stage: makes model.onnx from a script, a file in any format, or another source."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+import onnx_fixtures as fx
+
+
+class ModelOptions(Struct, frozen=True):
+    """Where the model comes from."""
+
+    source: Annotated[str, Meta(description="A script, a model file, hf://owner/repo/file or onnx:node.")] = (
+        ""
+    )
+    params: Annotated[dict[str, Any], Meta(description="Keyword arguments of build().")] = {}
+    depends: Annotated[
+        tuple[str, ...], Meta(description="Data files that the script reads; globs work.")
+    ] = ()
+    opset: Annotated[int, Meta(ge=1, description="Convert the model to this opset.")] | None = None
+
+
+@fx.hookimpl
+def onnx_fixtures_stages() -> Iterator[fx.Stage]:
+    yield fx.Stage("model", _run, produces=("model", "expected"), options=ModelOptions, always=True)
+
+
+@fx.hookimpl
+def onnx_fixtures_model_sources() -> Iterator[fx.ModelSource]:
+    yield fx.ModelSource("file", _load_file, prefix="")
+    yield fx.ModelSource("hub", _load_from_hub, prefix="hf://")
+
+
+def _run(ctx: "fx.StageContext", options: ModelOptions) -> None:
+    from onnx_fixtures_plugins.model.stage import run
+
+    run(ctx, options)
+
+
+def _load_file(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
+    if "://" in source:
+        raise fx.CaseError(
+            f"no plugin serves the source {source}; `onnx-fixtures plugins` lists those that are loaded"
+        )
+    path = ctx.path(source)
+    if path.suffix == ".py":
+        from onnx_fixtures_plugins.model.script import load_script
+
+        return load_script(ctx, path, params)
+    if params:
+        raise fx.CaseError(f"`params` and [matrix] go to a script's build(), and {path.name} is not a script")
+    return fx.SourcedModel(path)
+
+
+def _load_from_hub(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
+    from onnx_fixtures_plugins.model.hub import download
+
+    return fx.SourcedModel(download(ctx, source))

@@ -1,0 +1,68 @@
+"""Sorting nodes topologically. The sort is stable: a graph that is in order stays as it is."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import GraphProto, ModelProto, NodeProto
+
+import onnx_fixtures as fx
+
+
+def sort_nodes(model: ModelProto) -> None:
+    _sort(model.graph.node)
+    for function in model.functions:
+        _sort(function.node)
+
+
+def _sort(nodes: Any) -> set[str]:
+    """Sort in place, subgraphs too. The result is the names that these nodes read and do not make."""
+    reads = [
+        {*node.input, *(name for g in _subgraphs(node) for name in _sort_subgraph(g))} - {""}
+        for node in nodes
+    ]
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    waits_for = [{makers[name] for name in names if name in makers} for names in reads]
+    if any(other >= index for index, others in enumerate(waits_for) for other in others):
+        ordered = [
+            NodeProto.FromString(nodes[index].SerializeToString()) for index in _order(nodes, waits_for)
+        ]
+        del nodes[:]
+        nodes.extend(ordered)
+    return set().union(*reads) - makers.keys()
+
+
+def _sort_subgraph(graph: GraphProto) -> set[str]:
+    own = {item.name for items in (graph.input, graph.initializer) for item in items}
+    made = {name for node in graph.node for name in node.output}
+    return (_sort(graph.node) | ({slot.name for slot in graph.output} - made)) - own
+
+
+def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def _order(nodes: Any, waits_for: list[set[int]]) -> list[int]:
+    followers: list[list[int]] = [[] for _ in waits_for]
+    for index, others in enumerate(waits_for):
+        for other in others:
+            followers[other].append(index)
+    ready, order = [index for index, others in enumerate(waits_for) if not others], []
+    while ready:
+        order.append(done := heapq.heappop(ready))
+        for index in followers[done]:
+            waits_for[index].remove(done)
+            if not waits_for[index]:
+                heapq.heappush(ready, index)
+    if len(order) < len(waits_for):
+        seen, index = set(), next(index for index, others in enumerate(waits_for) if others)
+        while index not in seen:
+            seen.add(index)
+            index = min(waits_for[index])
+        node = nodes[index]
+        raise fx.CaseError(
+            f"the graph has a cycle: {node.op_type} {node.name or node.output[0]!r} depends on its own "
+            "result; correct the names of its inputs"
+        )
+    return order

@@ -1,0 +1,77 @@
+"""The official cases, as models and values."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+import onnx_fixtures as fx
+
+
+@cache
+def _cases() -> dict[str, Any]:
+    """Making them takes seconds. Workers that are forked after the listing inherit them."""
+    state = np.random.get_state()
+    try:
+        # Some cases take inputs from np.empty, which would put stray memory into their files.
+        with (
+            mock.patch("numpy.empty", np.zeros),
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+        ):
+            return {case.name: case for case in collect_testcases()}
+    finally:
+        np.random.set_state(state)
+
+
+def members() -> list[fx.SuiteMember]:
+    return [
+        fx.SuiteMember(
+            name,
+            tuple(sorted({node.op_type for node in fx.walk_nodes(case.model)})),
+            min(case.model.opset_import, key=lambda entry: entry.domain not in ("", "ai.onnx")).version,
+        )
+        for name, case in _cases().items()
+    ]
+
+
+def load(name: str) -> fx.SourcedModel:
+    if not (case := _cases().get(name)):
+        raise fx.CaseError(
+            f"onnx {onnx.__version__} has no node test {name}; `refresh` follows the installed onnx"
+        )
+    graph = case.model.graph
+    # The record stage asks for the data sets in order.
+    outputs = iter([_by_name(graph.output, values) for _, values in case.data_sets])
+
+    def expected(ctx: fx.StageContext, inputs: Mapping[str, fx.Value]) -> dict[str, fx.Value]:
+        if (values := next(outputs, None)) is None:
+            raise fx.CaseError(
+                "the suite has no outputs for a data set that was added to it; remove that data set"
+            )
+        return values
+
+    return fx.SourcedModel(
+        case.model,
+        inputs=[_by_name(graph.input, values) for values, _ in case.data_sets],
+        expected=expected,
+        tolerance=fx.Tolerance(float(case.rtol), float(case.atol)),
+        origin="onnx:node",
+        verbatim=True,
+    )
+
+
+def _by_name(slots: Sequence[onnx.ValueInfoProto], values: Sequence[Any]) -> dict[str, fx.Value]:
+    return {slot.name: _value(value) for slot, value in zip(slots, values, strict=True)}
+
+
+def _value(value: Any) -> fx.Value:
+    if isinstance(value, list):
+        return [_value(item) for item in value]
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value

@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Workers are forked, so what is imported here is not imported again for every run.
+import onnx.reference.ops  # noqa: F401
+import onnxruntime  # noqa: F401
+import pytest
+
+import onnx_fixtures._build.task  # noqa: F401
+from onnx_fixtures.testing import Tree
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ONNX_FIXTURES_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    return Tree(tmp_path / "tree")
+
+
+@pytest.fixture
+def cli():
+    """Run the command in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "onnx_fixtures", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+    return run
