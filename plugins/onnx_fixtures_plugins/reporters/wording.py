@@ -1,0 +1,58 @@
+"""What the formats for people say alike: names, order, and the words for a drift."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import onnx_fixtures as fx
+
+WORST_FIRST = ("failed", "drifted", "stale", "refreshed", "skipped", "built", "unchanged")
+INTERRUPTED = "The run was interrupted. Cases that had not finished are missing from this report."
+
+
+def visible(text: str) -> str:
+    """Spell out line breaks, control characters and lone surrogates, which no format can carry as text."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def namer(report: fx.Report) -> Callable[[fx.CaseResult], str]:
+    """How to name this report's cases: by path where two trees have a case of one name."""
+    uses = Counter(case.label for case in report.cases)
+    return lambda case: case.path if uses[case.label] > 1 and case.path else case.label
+
+
+def verdict(report: fx.Report) -> str:
+    return "interrupted" if report.interrupted else "passed" if report.ok else "failed"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def severity(drift: fx.Drift) -> float:
+    """The worst error in multiples of the tolerance. A change of type or shape outranks any."""
+    return math.inf if drift.change else max(map(max, filter(None, drift.picture)), default=0)
+
+
+def worst_first(report: fx.Report) -> list[fx.CaseResult]:
+    def rank(case: fx.CaseResult) -> tuple[int, float, bool]:
+        return WORST_FIRST.index(case.status), -max(map(severity, case.drifts), default=0), not case.warnings
+
+    return sorted(report.cases, key=rank)
+
+
+def own_message(case: fx.CaseResult) -> str:
+    """The message without the first drift, which it opens with, for a format that lists the drifts."""
+    if not case.drifts or not case.message.startswith(first := str(case.drifts[0])):
+        return case.message
+    return re.sub(r"^( \(and [0-9]+ more\))?[;.]? *", "", case.message.removeprefix(first))
+
+
+def what_differs(drift: fx.Drift) -> str:
+    """A drift's summary without its largest errors, for a format that shows those apart."""
+    return drift.summary if drift.max_abs is None else drift.summary.partition("; largest ")[0]
+
+
+def error_at(error: float | None, place: tuple[int, ...]) -> str:
+    return "" if error is None else f"{error:.3g} at {list(place)}" if place else f"{error:.3g}"
