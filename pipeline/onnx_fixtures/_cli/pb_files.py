@@ -1,0 +1,74 @@
+"""The files that the pb command reads and writes. A file is replaced whole or not at all."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+import onnx
+from google.protobuf import json_format, text_format
+from google.protobuf.message import DecodeError
+
+from onnx_fixtures._errors import CaseError, UsageError, explain
+from onnx_fixtures._limits import MAX_TENSOR_BYTES
+from onnx_fixtures._onnx.reading import refuse_pointer
+from onnx_fixtures._tree.layout import HIDDEN
+from onnx_fixtures._values.codec import Value, tensor_to_array
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        if os.path.getsize(path) > MAX_TENSOR_BYTES + 2**20:
+            raise CaseError(f"{path} passes the limit of 2 GiB for one .pb file")
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_tensor(path: str) -> tuple[onnx.TensorProto, Value]:
+    """The message and its array. Only the array proves it a tensor: a sequence parses as one too."""
+    data = read_bytes(path)
+    refuse_pointer(data, path)
+    try:
+        tensor = onnx.load_tensor_from_string(data, _form(path))
+        return tensor, tensor_to_array(tensor)
+    except (DecodeError, json_format.Error, text_format.Error, ValueError, TypeError, KeyError) as error:
+        raise CaseError(
+            f"{path} does not hold a tensor: it is damaged, or holds a sequence, a map or an optional "
+            f"({explain(error)})"
+        ) from error
+
+
+def write_tensor(path: str, tensor: onnx.TensorProto) -> None:
+    write_bytes(path, onnx.serialization.registry.get(_form(path)).serialize_proto(tensor))
+
+
+def write_bytes(path: str, data: bytes) -> None:
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # A pipe or a device must not be renamed over.
+        else:
+            _replace(os.path.realpath(path), data)
+    except OSError as error:
+        raise CaseError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _replace(path: str, data: bytes) -> None:
+    temporary = os.path.join(os.path.dirname(path), HIDDEN + os.urandom(8).hex())
+    try:
+        with open(temporary, "xb") as file:
+            if os.path.exists(path):
+                shutil.copymode(path, temporary)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
+
+
+def _form(path: str) -> str:
+    """As with `onnx.save_tensor`, a name such as x.json or x.textproto asks for that text form."""
+    form = onnx.serialization.registry.get_format_from_file_extension(Path(path).suffix)
+    return form if form in ("json", "textproto") else "protobuf"
