@@ -56,12 +56,7 @@ class _Pass:
         """
         steps = {step.stage.name: step for step in self.state.setup.steps}
         if self.state.spec.standalone:
-            for name, old in self.old.items():
-                if name in self.again:
-                    self._run(steps[name], old.settings)
-                    self.build.records[name].fingerprint = old.fingerprint
-                else:
-                    self._keep(name, old)
+            self._run_standalone(steps)
             return set()
         for name, settings in self.state.setup.settings(self.state.spec.home).items():
             step, was = steps[name], self.old.get(name)
@@ -76,6 +71,21 @@ class _Pass:
             if name == until:
                 return set()
         return self._writers_of_lost()
+
+    def _run_standalone(self, steps: dict[str, Step]) -> None:
+        """With no sources to compare, every stage stands but those that were asked for."""
+        staged = {file for record in self.old.values() for file in record.files}
+        for file in (self.state.lock.files.keys() if self.state.lock else set()) - staged:
+            self.workspace.files.put(
+                file, self.workspace.stored(file) or _LOST
+            )  # Copies of the user's files.
+        for name, old in self.old.items():
+            if name in self.again:
+                self._run(steps[name], old.settings)
+                record = self.build.records[name]
+                record.fingerprint, record.sources_digest = old.fingerprint, old.sources_digest
+            else:
+                self._keep(name, old)
 
     def _sources_hold(self, name: str) -> bool:
         return self.state.knows_sources and not self.state.changed_sources(name)

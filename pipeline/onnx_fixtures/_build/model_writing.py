@@ -55,9 +55,11 @@ def write_model(
     new = workspace.open_model(name, files, proto)
     files = {file: files[file] for file in (name, *new.data_files)}
     before = [name, *old.data_files] if old else []
+    own = name in workspace.supplied and not build.state.spec.elsewhere
+    for file in before if own else ():
+        build.depend(record, file)
     if _same_files(build, before, files):
         return
-    own = name in workspace.supplied and not build.state.spec.elsewhere
     if old and (own or "model" not in stage.produces):
         if not same_model(old, new):
             raise CaseError(
@@ -69,7 +71,7 @@ def write_model(
         workspace.set_model(new)
         _check_loads(build, old)
     if own:
-        _relay(build, record, before, files)
+        _relay(build, before, files)
     else:
         for file in before:
             if file in workspace.supplied and not build.state.spec.elsewhere:
@@ -111,7 +113,7 @@ def _check_loads(build: Build, old: Model) -> None:
         )
 
 
-def _relay(build: Build, record: StageRecord, before: list[str], files: dict[str, Blob]) -> None:
+def _relay(build: Build, before: list[str], files: dict[str, Blob]) -> None:
     """Replace the user's model files with new ones, which are theirs in turn."""
     workspace = build.workspace
     for file, blob in files.items():
@@ -125,7 +127,7 @@ def _relay(build: Build, record: StageRecord, before: list[str], files: dict[str
     workspace.supplied = (workspace.supplied - gone) | set(files)
     workspace.relaid.update(before, files)
     for each in build.records.values():
-        if each is record or before[0] in each.sources:
+        if before[0] in each.sources:
             each.sources = [name for name in each.sources if name not in before] + list(files)
 
 

@@ -15,8 +15,8 @@ from onnx_fixtures._plugins.records import Session
 from onnx_fixtures._plugins.registry import Registry
 from onnx_fixtures._tree.lock import Engine
 from onnx_fixtures._tree.recipe import plain, resolve
-from onnx_fixtures._tree.setup import AUTO, find_backend
-from onnx_fixtures._tree.tables import RecordOptions
+from onnx_fixtures._tree.setup import find_backend
+from onnx_fixtures._tree.tables import AUTO, RecordOptions
 from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.types import describe_type, describe_value, fits, normalized
 

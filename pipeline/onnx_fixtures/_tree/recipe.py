@@ -11,7 +11,7 @@ from onnx_fixtures._errors import CaseError, UsageError
 from onnx_fixtures._limits import MAX_RECIPE_BYTES
 from onnx_fixtures._plugins.registry import PluginSet, local_plugin
 from onnx_fixtures._tree.layout import DEFAULTS
-from onnx_fixtures._tree.tables import TreeKeys, parse_table, pick
+from onnx_fixtures._tree.tables import AUTO, TreeKeys, parse_table, pick
 
 
 class Located(str):
@@ -36,7 +36,7 @@ class Recipe(Struct, frozen=True):
         own = _merge(self.own, nearer, 2) if plugins is None else {}
         plugins = self.plugins if plugins is None else plugins
         farther = self.tables
-        if _backend(nearer) not in (None, _backend(farther)) and _backend(farther):
+        if _backend(nearer, None) not in (None, _backend(farther, "auto")) and "record" in farther:
             # One backend's options mean nothing to another.
             farther = {**farther, "record": {k: v for k, v in farther["record"].items() if k != "options"}}
         return Recipe(_merge(farther, nearer, 2), plugins, digest(self.key, origin, nearer, plugins), own)
@@ -123,8 +123,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:24]
 
 
-def _backend(tables: dict[str, Any]) -> object:
-    return table.get("backend") if isinstance(table := tables.get("record"), dict) else None
+def _backend(tables: dict[str, Any], default: str | None) -> object:
+    """The backend that `[record.options]` is meant for."""
+    name = table.get("backend", default) if isinstance(table := tables.get("record"), dict) else default
+    return AUTO[0] if name == "auto" else name
 
 
 def _merge(farther: dict[str, Any], nearer: dict[str, Any], depth: int) -> dict[str, Any]:

@@ -5,8 +5,7 @@ from typing import Any
 import msgspec
 
 from onnx_fixtures._plugins.registry import Registry
-from onnx_fixtures._tree.setup import AUTO
-from onnx_fixtures._tree.tables import HostKeys, NoOptions, RecordOptions, TreeKeys
+from onnx_fixtures._tree.tables import AUTO, HostKeys, NoOptions, RecordOptions, TreeKeys
 
 Schema = dict[str, Any]
 _SHAPE = {"description": "The input's shape.", "type": "array", "items": {"type": "integer", "minimum": 0}}

@@ -17,8 +17,6 @@ from onnx_fixtures._tree.tables import (
     pick,
 )
 
-AUTO = ("onnxruntime", "reference")
-
 
 class Step(NamedTuple):
     stage: Stage

@@ -11,6 +11,9 @@ from onnx_fixtures._errors import CaseError
 
 T = TypeVar("T")
 
+# What `backend = "auto"` tries, in order.
+AUTO = ("onnxruntime", "reference")
+
 Hint: TypeAlias = Annotated[dict[str, Any], Meta(title="Hint")]
 """A table that names one input generator. In the schema it stands for the options of all of them."""
 

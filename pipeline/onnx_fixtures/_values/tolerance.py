@@ -18,7 +18,7 @@ class _Precision(NamedTuple):
     of_peak: float
 
 
-_SINGLE = _Precision(1e-3, 1e-4, 2e-6)
+_SINGLE = _Precision(1e-3, 1e-4, 1e-5)
 _DOUBLE = _Precision(1e-5, 1e-6, 1e-8)
 _PRECISIONS = {
     "float64": _DOUBLE,
@@ -26,8 +26,9 @@ _PRECISIONS = {
     "float16": _Precision(5e-3, 5e-3, 1e-3),
     "bfloat16": _Precision(2e-2, 2e-2, 8e-3),
 }
-# A mask's -1e9 says nothing about the rounding error in the values around it.
-_PEAK_REACH = 1e3
+# An outlier, or a mask's -1e9, says nothing about the rounding error in the values around it.
+_PEAK_REACH = 100
+_MASKED = 0.99e9
 
 
 def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False) -> Tolerance:
@@ -41,12 +42,20 @@ def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False)
         sizes = np.abs(array if array.dtype.char in "fdFD" else array.astype(np.float32)).ravel()
         sizes = sizes[(sizes > 0) & (sizes < np.inf)]
         if sizes.size:
-            sizes.partition(middle := (sizes.size - 1) // 2)
-            typical, peak = float(sizes[middle]), float(sizes[middle:].max())
+            typical, peak = _scale(sizes)
             reach = min(peak, _PEAK_REACH * max(typical, 1.0))
             needed = max(needed, precision.of_typical * typical, precision.of_peak * reach)
             most = min(most, 3 * max(precision.rtol, _SINGLE.rtol) * peak)
     return Tolerance(rtol or _SINGLE.rtol, _rounded_down(min(needed, most)) if needed else 1e-7)
+
+
+def _scale(sizes: NDArray[Any]) -> tuple[float, float]:
+    """The median and the largest, leaving out masked values that stand far above all the rest."""
+    peak = float(sizes.max())
+    if peak >= _MASKED and (rest := sizes[sizes < peak / 2]).size and rest.max() < peak / 1e5:
+        return _scale(rest)
+    sizes.partition(middle := (sizes.size - 1) // 2)
+    return float(sizes[middle]), peak
 
 
 def zeros_would_pass(value: Value, tolerance: Tolerance) -> bool:

@@ -12,7 +12,8 @@ _ONNX_DOMAINS = ("", "ai.onnx")
 _CHECKER_ERRORS = (onnx.checker.ValidationError, shape_inference.InferenceError)
 
 
-def finish(ctx: fx.StageContext, opset: int | None) -> None:
+def finish(ctx: fx.StageContext, opset: int | None, *, imported: bool) -> None:
+    """An `imported` model is someone else's export, which engines may run though inference objects."""
     model = ModelProto()
     model.CopyFrom(ctx.model.proto)
     sort_nodes(model)
@@ -21,7 +22,7 @@ def finish(ctx: fx.StageContext, opset: int | None) -> None:
         model = _convert(model, opset)
     if model != ctx.model.proto:
         ctx.write_model(model)
-    _check(ctx)
+    _check(ctx, imported)
 
 
 def opset_of(model: ModelProto) -> int | None:
@@ -76,7 +77,7 @@ def _convert(model: ModelProto, opset: int) -> ModelProto:
     return converted
 
 
-def _check(ctx: fx.StageContext) -> None:
+def _check(ctx: fx.StageContext, imported: bool) -> None:
     """The full checker cannot read a sparse initializer or an external shape operand, though engines can."""
     model = ctx.model
     subject = model.path() if model.data_files else model.to_bytes()
@@ -85,8 +86,15 @@ def _check(ctx: fx.StageContext) -> None:
     try:
         onnx.checker.check_model(subject, full_check=not shapeless and not _has_sparse(model.proto))
     except _CHECKER_ERRORS as error:
-        if not (isinstance(error, shape_inference.InferenceError) and "external" in str(error).lower()):
-            raise fx.CaseError(f"the model does not pass the checker: {error}") from error
+        by_inference, problem = (
+            isinstance(error, shape_inference.InferenceError),
+            " ".join(str(error).split()),
+        )
+        if by_inference and "external" in problem.lower():
+            return
+        if not by_inference or not imported:
+            raise fx.CaseError(f"the model does not pass the checker: {problem}") from error
+        ctx.warn("checker", f"the model does not pass the full checker: {problem[:300]}")
 
 
 def _has_sparse(model: ModelProto) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import onnx
@@ -40,7 +41,10 @@ def run(ctx: fx.StageContext, options: ModelOptions) -> None:
     sourced = provider.load(ctx, source, _plain(options.params))
     ctx.write_model(sourced.model)
     if not sourced.verbatim or options.opset:
-        finishing.finish(ctx, options.opset)
+        is_imported = (
+            isinstance(sourced.model, Path) and sourced.model.suffix == ".onnx" and not source.endswith(".py")
+        )
+        finishing.finish(ctx, options.opset, imported=is_imported)
     for number, inputs in enumerate(sourced.inputs):
         ctx.write_inputs(f"test_data_set_{number}", inputs)
     if sourced.expected:
@@ -61,7 +65,7 @@ def _use_own_model(ctx: fx.StageContext, options: ModelOptions) -> None:
             f"`params` go to a script's build(), and {ctx.model.name} is the folder's own model"
         )
     if options.opset and options.opset != finishing.opset_of(ctx.model.proto):
-        finishing.finish(ctx, options.opset)
+        finishing.finish(ctx, options.opset, imported=True)
     elif not _passes_checker(ctx.model):
         copy = onnx.ModelProto()
         copy.CopyFrom(ctx.model.proto)

@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.node_suite import cases
+from samples import changed, load, stamps, statuses
+
+SUITE = "model.source = 'onnx:node'\n"
+
+
+@pytest.fixture(scope="module")
+def official():
+    return cases._cases()
+
+
+def test_cases_have_their_official_names_models_values_and_tolerances(tree, official):
+    tree.add(
+        "node", recipe=SUITE + "suite.names = ['test_abs', 'test_cast_FLOAT_to_*4', 'test_sequence_insert_*']"
+    )
+    report = tree.run()
+    assert {"node/test_abs", "node/test_cast_FLOAT_to_INT4", "node/test_sequence_insert_at_back"} <= set(
+        statuses(report)
+    )
+    assert report.ok
+    folder, case = tree.path / "node/test_abs", official["test_abs"]
+    assert (folder / "model.onnx").read_bytes() == case.model.SerializeToString()
+    np.testing.assert_array_equal(
+        load(folder / "test_data_set_0/input_0.pb"), case.data_sets[0][0][0], strict=True
+    )
+    np.testing.assert_array_equal(
+        load(folder / "test_data_set_0/output_0.pb"), case.data_sets[0][1][0], strict=True
+    )
+    assert json.loads((folder / "data.json").read_text()) == {"rtol": case.rtol, "atol": case.atol}
+    before = stamps(tree.path)
+    for again in tree.run(), tree.check(), tree.refresh():
+        assert set(again.counts) == {"unchanged"}
+    assert stamps(tree.path) == before
+
+
+def test_filters_by_operator_and_opset(tree, official):
+    tree.add("node", recipe=SUITE + "[suite]\noperators = ['Clip']\nmin_opset = 13\nmax_opset = 13")
+    names = {name.removeprefix("node/") for name in statuses(tree.run(dry_run=True))}
+    assert "test_clip" in names
+    for name in names:
+        assert official[name].model.opset_import[0].version == 13
+        assert "Clip" in {node.op_type for node in official[name].model.graph.node}
+    tree.write("node/case.toml", SUITE + "suite.operators = ['Nope']")
+    assert "no member" in tree.run()["node"].message
+
+
+def test_refresh_follows_a_newer_onnx_and_run_does_not(tree, official, monkeypatch):
+    tree.add("node", recipe=SUITE + "suite.names = ['test_abs', 'test_neg', 'test_exp', 'test_brand_new']")
+    tree.run()
+    before, newer = tree.snapshot(), dict(official, test_brand_new=official["test_sin"])
+    del newer["test_exp"]
+    ((inputs, outputs),) = newer["test_neg"].data_sets
+    newer["test_neg"] = type(newer["test_neg"])(
+        **{**vars(newer["test_neg"]), "data_sets": [(inputs, [outputs[0] * 2])]}
+    )
+    monkeypatch.setattr(cases, "_cases", lambda: newer)
+    assert tree.run().counts == {"unchanged": 3}
+    expected = {
+        "test_abs": "unchanged",
+        "test_brand_new": "built",
+        "test_exp": "built",
+        "test_neg": "refreshed",
+    }
+    assert statuses(fx.refresh(tree.path / "node")) == expected
+    assert not (tree.path / "node/test_exp").exists()
+    assert not [name for name in changed(before, tree.snapshot()) if "test_abs" in name]
+
+
+@pytest.mark.slow
+def test_the_whole_suite_is_written_the_same_each_time(tmp_path, cli, official):
+    trees = []
+    for name in "one", "two":
+        assert cli("add", "onnx:node", tmp_path / name).returncode == 0
+        trees.append(
+            {
+                p.relative_to(tmp_path / name): p.read_bytes()
+                for p in (tmp_path / name).rglob("*")
+                if p.is_file()
+            }
+        )
+    assert trees[0] == trees[1]
+    assert {case.name for case in fx.find_cases(tmp_path / "one")} == {
+        case.name for case in load_model_tests(kind="node")
+    }
+    assert all(
+        onnx.load(case.model_path) == official[case.name].model for case in fx.find_cases(tmp_path / "one")
+    )
+    assert fx.check(tmp_path / "one").ok

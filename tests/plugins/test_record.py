@@ -1,0 +1,56 @@
+import pytest
+
+from samples import NEG, codes, model, only
+
+IDENTITY = "g (float[n] x) => (float[n] y) { y = Identity(x) }"
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        ("inputs.values.x.value = [1, nan]", {"non-finite-output"}),
+        ("inputs.values.x.value = [3, 3]", {"constant-output"}),
+        ("inputs.values.x.value = [0, 0]", {"constant-output", "zeros-would-pass"}),
+        ("inputs.dims.n = 0", {"empty-output"}),
+        ("inputs.values.x.value = [1e-4, 2e-4]\nrecord.atol = 1e-3", {"zeros-would-pass"}),
+        ("inputs.values.x.value = [1e-20, 2e-20]", set()),
+    ],
+)
+def test_weak_outputs_are_named(tree, recipe, expected):
+    tree.add("test_a", IDENTITY, recipe)
+    result = only(tree.run())
+    assert codes(result) == expected
+    assert all("'y'" in warning.message for warning in result.warnings)
+
+
+def test_strict_fails_on_warnings_that_are_not_allowed(tree):
+    recipe = "inputs.values.x.value = [3, 3]\n"
+    tree.add("test_a", IDENTITY, recipe)
+    assert tree.run().ok
+    for report in tree.run(strict=True), tree.check(strict=True):
+        assert (only(report).status, codes(only(report))) == ("failed", {"constant-output"})
+    tree.write("test_a/case.toml", recipe + "expect.allow = ['constant-output']")
+    result = only(tree.run(strict=True))
+    assert (result.status, result.warnings) == ("unchanged", ())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("test_Linear", NEG, "skips any folder"),
+        ("test_a", "g (float[3] x) => (float[] y) { y = Neg(x) }", "declares no shape"),
+        ("test_a", "g (float[3] x) => (float8e5m2[3] y) { y = Cast<to=19>(x) }", "does not compare"),
+        ("test_a", "g (float[3] x) => (seq(float[3]) y) { y = SequenceEmpty() }", "empty sequence"),
+    ],
+)
+def test_what_the_runner_would_not_compare_is_named(tree, name, text, words):
+    tree.add(name, model(text, 21, 10))
+    assert [w for w in only(tree.run()).warnings if w.code == "runner-limit" and words in w.message]
+
+
+@pytest.mark.parametrize(("training", "expected"), [("true", {"nondeterministic"}), ("false", set())])
+def test_dropout_is_random_only_in_training(tree, training, expected):
+    text = "g (float[20] x, bool t) => (float[20] y) <float r = {0.5}> { y = Dropout(x, r, t) }"
+    tree.add("test_a", text, f"inputs.values.t.value = {training}")
+    assert codes(only(tree.run())) == expected
+    assert only(tree.check()).status == "unchanged"

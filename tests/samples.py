@@ -1,0 +1,93 @@
+"""Models, scripts and plugins that many tests use."""
+
+import json
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+NEG = "g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
+ADD = "g (float[3] a, float[3] b) => (float[3] y) { y = Add(a, b) }"
+DENSE = "g (float[2,32] x) => (float[2,32] y) { y = MatMul(x, w) }"
+
+SCRIPT = """
+import onnx
+
+def build(op="Neg", size=3):
+    header = '<ir_version: 8, opset_import: ["": 17]>'
+    return onnx.parser.parse_model(f"{header} g (float[{size}] x) => (float[{size}] y) {{ y = {op}(x) }}")
+"""
+
+# An engine that changes between runs, as a real one does on an upgrade.
+WOBBLY = """
+import os
+import onnx_fixtures as fx
+
+def open_session(ctx, options):
+    from onnx.reference import ReferenceEvaluator
+    evaluator, scale = ReferenceEvaluator(ctx.model.load()), float(os.environ.get("WOBBLE", 1))
+    run = lambda inputs: [(y * scale).astype(y.dtype) for y in evaluator.run(None, dict(inputs))]
+    return fx.Session(run, os.environ.get("WOBBLE_VERSION", "1.0"))
+
+@fx.hookimpl
+def onnx_fixtures_backends():
+    yield fx.Backend("wobbly", open_session)
+"""
+
+
+def model(text, opset=18, ir=9, domains="", **weights):
+    parsed = onnx.parser.parse_model(f'<ir_version: {ir}, opset_import: ["": {opset}{domains}]> {text}')
+    parsed.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return parsed
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+def dense(seed=0):
+    return model(DENSE, w=noise(32, 32, seed=seed))
+
+
+def pb(array, name=""):
+    return numpy_helper.from_array(np.asarray(array), name).SerializeToString()
+
+
+def load(path):
+    """A tensor file, read without the code under test."""
+    return numpy_helper.to_array(onnx.load_tensor(path))
+
+
+def lock_of(folder):
+    return json.loads((folder / "case.lock").read_text())
+
+
+def statuses(report):
+    return {case.name: case.status for case in report.cases}
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}
+
+
+def changed(before, after):
+    return sorted(name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+
+
+def stamps(root):
+    """Shows any write below a folder, even of the same bytes."""
+    return {path: (path.stat().st_mtime_ns, path.stat().st_ino) for path in (root, *root.rglob("*"))}
+
+
+def use_plugin(tree, source, name="local", defaults=""):
+    tree.write(f"{name}.py", source)
+    tree.write("pipeline.toml", f'root = true\nplugins = ["{name}.py"]\n{defaults}')
+
+
+def use_wobbly(tree):
+    use_plugin(tree, WOBBLY, "wobbly", '[record]\nbackend = "wobbly"\n')
+
+
+def only(report):
+    (result,) = report.cases
+    return result

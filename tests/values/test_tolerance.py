@@ -1,0 +1,78 @@
+"""The default tolerance fails a wrong result and passes a right one."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from samples import model, noise, only
+
+
+def recorded(tree, *outputs):
+    slots = [(f"float[{array.size}] x{k}", f"float[{array.size}] y{k}") for k, array in enumerate(outputs)]
+    nodes = " ".join(f"y{k} = Identity(x{k})" for k in range(len(outputs)))
+    text = f"g ({', '.join(x for x, _ in slots)}) => ({', '.join(y for _, y in slots)}) {{ {nodes} }}"
+    files = {f"x{k}.npy": array.astype("f") for k, array in enumerate(outputs)}
+    folder = tree.add("test_a", text, "".join(f"inputs.values.{n[:-4]}.file = '{n}'\n" for n in files), files)
+    assert only(tree.run()).status == "built"
+    return json.loads((folder / "data.json").read_text())
+
+
+@pytest.mark.parametrize("scales", [[1], [1e-9], [1e-30], [1e12], [1e6, 1e-6]], ids=str)
+def test_zeros_and_one_percent_fail_at_any_scale(tree, scales):
+    outputs = [noise(200) * np.float32(scale) for scale in scales]
+    tolerance = recorded(tree, *outputs)
+    for output in outputs:
+        assert not np.allclose(0 * output, output, **tolerance)
+        assert not np.allclose(1.01 * output, output, **tolerance)
+        assert np.allclose(1.0005 * output, output, **tolerance)
+
+
+@pytest.mark.parametrize("mask", [-1e9, -3e38])
+def test_masked_values_do_not_loosen_it_for_the_rest(tree, mask):
+    scores = noise(200)
+    output = np.where(np.arange(200) < 50, scores, mask)
+    assert not np.allclose(np.where(output == mask, mask, 1.01 * scores), output, **recorded(tree, output))
+
+
+def test_rounding_noise_beside_a_peak_passes(tree):
+    spectrum = np.concatenate([[450, 450], noise(200) * 1e-5])
+    assert np.allclose(spectrum + noise(202, seed=1) * 5e-5, spectrum, **recorded(tree, spectrum))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", "f4"), ("float16", "f2")])
+def test_onnxruntime_at_its_default_settings_passes(tree, name, dtype):
+    text = f"""g ({name}[1,8,16,16] x) => ({name}[1,8,14,14] y) {{
+        c = Conv(x, w)  n = BatchNormalization(c, gain, bias, bias, gain)  y = Tanh(n) }}"""
+    weights = {"w": noise(8, 8, 3, 3) / 4, "gain": 1 + abs(noise(8)), "bias": noise(8)}
+    tree.add(
+        "test_a",
+        model(text, **{key: array.astype(dtype) for key, array in weights.items()}),
+        "inputs.sets = 5",
+    )
+    tree.run()
+    case = tree.case("test_a")
+    session = onnxruntime.InferenceSession(case.model_path)
+    for data_set in case.data_sets:
+        data_set.assert_matches(session.run(None, data_set.inputs))
+
+
+def test_it_follows_the_element_type(tree):
+    for name in "float16", "float", "double":
+        tree.add(name, f"g ({name}[9] x) => ({name}[9] y) {{ y = Neg(x) }}")
+    tree.add("widened", "g (float[9] x) => (double[9] y) { y = Cast<to=11>(x) }")
+    tree.run()
+    rtols = [tree.case(name).tolerance.rtol for name in ("float16", "float", "double", "widened")]
+    assert rtols == [5e-3, 1e-3, 1e-5, 1e-3]
+
+
+def test_both_files_state_the_recipes_tolerance(tree):
+    folder = tree.add(
+        "test_a", "g (float[9] x) => (float[9] y) { y = Neg(x) }", "[record]\nrtol = 0\natol = 1e-9"
+    )
+    tree.run()
+    assert (
+        folder / "config.txt"
+    ).read_text() == "per_sample_tolerance: 1e-09\nrelative_per_sample_tolerance: 0.0\n"
+    assert json.loads((folder / "data.json").read_text()) == {"rtol": 0, "atol": 1e-9}
