@@ -90,6 +90,7 @@ class Report(Struct, frozen=True, kw_only=True):
     format: int = 1
     command: str = "run"
     cases: tuple[CaseResult, ...]
+    shard: tuple[int, int] | None = None
     interrupted: bool = False
     problem: str = ""
     seconds: float = 0.0

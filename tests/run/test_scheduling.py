@@ -92,7 +92,7 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy_and_reads_no_weights(tre
         watch("run", tree.path, *out)
         seen = watch("run", tree.path, *out, "--json", tmp_path / "report.json")
         assert not seen & HEAVY
-        assert [name for name in seen if name.endswith("test_own/case.lock")]
+        assert [name for name in seen if name.endswith("pipeline.toml")]
         assert not [name for name in seen if name.endswith((".data", ".onnx", ".pb"))]
 
 

@@ -15,7 +15,7 @@ from onnx_fixtures._run.process import announce
 from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import StageRecord
-from onnx_fixtures._tree.recipe import digest
+from onnx_fixtures._tree.recipe import combine, digest, pairs
 from onnx_fixtures._tree.setup import Step
 from onnx_fixtures._tree.state import CaseState
 
@@ -105,7 +105,7 @@ class _Pass:
                 if "outputs" in stage.produces or layout.role_of(name) == "input":
                     theirs[name] = self.workspace.hash(self.workspace.files[name])
             theirs.update(dict.fromkeys(self.state.supplied_sets(), ""))
-        return digest(settings, needs, theirs)
+        return combine(settings, pairs(needs), pairs(theirs))
 
     def _keep(self, name: str, old: StageRecord) -> None:
         build, lock = self.build, self.state.lock
@@ -183,7 +183,7 @@ class _Pass:
             elif product in record.shares:
                 result = digest(record.fingerprint, [build.sources[name] for name in sorted(record.sources)])
             elif others or record.data_sets or product == "outputs":
-                result = digest(build.results.get(product), others, record.data_sets)
+                result = combine(build.results.get(product, ""), pairs(others), *record.data_sets)
             else:
                 continue
             record.results[product] = build.results[product] = result
@@ -202,4 +202,4 @@ class _Pass:
         untouched = lock and names <= workspace.supplied and hashes.items() <= lock.sources.items()
         if old and untouched and "model" in old.results and names.isdisjoint(old.files):
             return old.results["model"]
-        return digest(hashes)
+        return combine(pairs(hashes))

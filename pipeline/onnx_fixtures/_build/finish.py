@@ -35,8 +35,12 @@ def finish(build: Build) -> tuple[Lock, bool]:
             publish.commit(state.spec.target, changes, content, durable=bool(workspace.relaid))
         finally:
             workspace.discard(published=[change.temporary or "" for change in changes])
+        state.target_files.add(layout.LOCK)
         for change in changes:
-            if change.temporary:
+            if not change.temporary:
+                state.target_files.discard(change.name)
+            else:
+                state.target_files.add(change.name)
                 state.hashes.remember(
                     f"{state.spec.target}/{change.name}", workspace.files[change.name].sha256
                 )

@@ -11,7 +11,7 @@ from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.layout import Role
 from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.sides import decode_side, side_files
-from onnx_fixtures._values.types import describe_type, describe_value, fits
+from onnx_fixtures._values.types import describe_type, describe_value
 
 
 class Fixture:
@@ -65,7 +65,7 @@ class Fixture:
 
     def check_fit(self, data_set: str, role: Role, values: dict[str, Value]) -> None:
         for slot in self.slots(role):
-            if slot.name in values and not fits(values[slot.name], slot.type):
+            if slot.name in values and not self.workspace.model._fits(slot, values[slot.name]):
                 raise CaseError(
                     f"{data_set}: {role} {slot.name!r} has the type and shape "
                     f"{describe_value(values[slot.name])}, but the model declared {describe_type(slot.type)}"

@@ -18,7 +18,7 @@ from onnx_fixtures._tree.recipe import plain, resolve
 from onnx_fixtures._tree.setup import find_backend
 from onnx_fixtures._tree.tables import AUTO, RecordOptions
 from onnx_fixtures._values.codec import Value
-from onnx_fixtures._values.types import describe_type, describe_value, fits, normalized
+from onnx_fixtures._values.types import describe_type, describe_value, normalized
 
 Choice = tuple[str, dict[str, Any]]
 
@@ -105,7 +105,7 @@ class Runner:
             raise CaseError(f"{self.engine.name} gave {len(results)} outputs, and the model has {len(slots)}")
         outputs = {slot.name: normalized(result) for slot, result in zip(slots, results, strict=True)}
         for slot in slots if declared else ():
-            if not fits(outputs[slot.name], slot.type):
+            if not self.model._fits(slot, outputs[slot.name]):
                 raise RunError(
                     f"output {slot.name!r} is {describe_value(outputs[slot.name])} in {self.engine.name}, "
                     f"but the model declared {describe_type(slot.type)}; correct that or the inputs"

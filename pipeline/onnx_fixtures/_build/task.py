@@ -21,10 +21,11 @@ from onnx_fixtures._tree import publish
 from onnx_fixtures._tree.layout import JOURNAL
 from onnx_fixtures._tree.lock import Lock, check_names
 from onnx_fixtures._tree.state import CaseState
+from onnx_fixtures._tree.vouching import still_holds, vouch
 
 
 def perform(job: Job) -> Outcome:
-    started, task = time.perf_counter(), _Task(job)
+    started, task, memo = time.perf_counter(), _Task(job), None
     try:
         if not os.path.isdir(job._spec.home):
             raise CaseError(
@@ -34,6 +35,8 @@ def perform(job: Job) -> Outcome:
         with publish.locked(job._spec.target, write=job._settings.writes):
             announce("reading")
             result = task.perform()
+            if task.state and job._settings.writes:
+                memo = vouch(task.state, task.lock, job._settings.planned_ns)
     except DriftError as drift:
         message = f"{_summary(drift.drifts)}; {drift.advice}"
         result = task.result("drifted", message, drift.drifts, drift.changes)
@@ -44,8 +47,15 @@ def perform(job: Job) -> Outcome:
         stack = "".join(traceback.format_tb(cause.__traceback__)) if cause and job._settings.verbose else ""
         result = replace(task.result("failed", explain(error)), stack=stack)
     seconds = round(time.perf_counter() - started, 4)
-    memo = replace(task.state.updated_memo(), seconds=seconds) if task.state else None
-    return Outcome(job._spec.target, replace(result, seconds=seconds), memo)
+    if memo is None and task.state:
+        # A voucher proves itself each time, so a command that only reads leaves it as it is.
+        is_vouched = still_holds(job._memo, job._spec.context)
+        memo = job._memo if is_vouched else task.state.updated_memo()
+    return Outcome(
+        job._spec.target,
+        replace(result, seconds=seconds),
+        replace(memo, seconds=seconds).encode() if memo else b"",
+    )
 
 
 class _Task:
@@ -124,8 +134,6 @@ class _Task:
             reasons.append("[model] asks for an opset")
         if tables.get("inputs", {}).get("sets", 0) > len(state.listing.data_sets):
             reasons.append("[inputs] asks for more data sets")
-        if not reasons:
-            state.memo = replace(state.memo, complete=state.stamp())
         return reasons
 
     def _refuse_damage(self, state: CaseState, reasons: list[str]) -> None:

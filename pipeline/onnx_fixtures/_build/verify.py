@@ -13,7 +13,7 @@ from onnx_fixtures._results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import Recorded
-from onnx_fixtures._tree.recipe import digest
+from onnx_fixtures._tree.recipe import combine, digest
 from onnx_fixtures._tree.state import CaseState
 from onnx_fixtures._values.compare import compare_outputs
 from onnx_fixtures._values.sides import side_files
@@ -143,7 +143,9 @@ def recipe_tolerance(fixture: Fixture, default: Tolerance) -> Tolerance:
 
 def inputs_digest(fixture: Fixture, data_set: str) -> str:
     workspace = fixture.workspace
-    return digest([workspace.hash(workspace.files[name]) for name in sorted(fixture.side(data_set, "input"))])
+    return combine(
+        *(workspace.hash(workspace.files[name]) for name in sorted(fixture.side(data_set, "input")))
+    )
 
 
 def changes_since(old: Recorded | None, new: Recorded | None) -> list[str]:

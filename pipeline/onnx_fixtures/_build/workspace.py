@@ -128,13 +128,13 @@ class Workspace:
                 copy = self.stream(iter(partial(file.read, external.CHUNK), b""))
             blob.path, blob.sha256 = copy.path, copy.sha256
         blob.temporary = True
-        return os.path.basename(blob.path)
+        return blob.path.rpartition("/")[2]
 
     def discard(self, published: Iterable[str] = ()) -> None:
         """Remove our temporaries, but for those that a journal has taken over."""
         taken = set(published)
         while self._temporaries:
-            if os.path.basename(path := self._temporaries.pop()) not in taken:
+            if (path := self._temporaries.pop()).rpartition("/")[2] not in taken:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(path)
 

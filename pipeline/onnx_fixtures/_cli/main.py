@@ -1,5 +1,6 @@
 """The command's entry point. A subcommand's module is imported only when it is needed."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -62,4 +63,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    cli(prog_name="onnx-fixtures")
+    try:
+        cli(prog_name="onnx-fixtures")
+    finally:
+        gc.freeze()  # Spares the interpreter its last collections.

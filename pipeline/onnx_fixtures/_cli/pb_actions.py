@@ -9,8 +9,9 @@ import click
 import numpy as np
 from onnx import TensorProto, helper
 
-from onnx_fixtures._cli.pb_files import read_bytes, read_tensor, write_bytes, write_tensor
+from onnx_fixtures._cli.pb_files import read_bytes, read_tensor, write_tensor
 from onnx_fixtures._cli.text import printable
+from onnx_fixtures._cli.writing import write_bytes
 from onnx_fixtures._errors import CaseError, UsageError
 from onnx_fixtures._limits import MAX_TENSOR_BYTES
 from onnx_fixtures._onnx.reading import refuse_pointer

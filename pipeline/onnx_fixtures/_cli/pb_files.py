@@ -1,18 +1,16 @@
-"""The files that the pb command reads and writes. A file is replaced whole or not at all."""
+"""The files that the pb command reads and writes."""
 
-import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
+from onnx_fixtures._cli.writing import write_bytes
 from onnx_fixtures._errors import CaseError, UsageError, explain
 from onnx_fixtures._limits import MAX_TENSOR_BYTES
 from onnx_fixtures._onnx.reading import refuse_pointer
-from onnx_fixtures._tree.layout import HIDDEN
 from onnx_fixtures._values.codec import Value, tensor_to_array
 
 
@@ -41,31 +39,6 @@ def read_tensor(path: str) -> tuple[onnx.TensorProto, Value]:
 
 def write_tensor(path: str, tensor: onnx.TensorProto) -> None:
     write_bytes(path, onnx.serialization.registry.get(_form(path)).serialize_proto(tensor))
-
-
-def write_bytes(path: str, data: bytes) -> None:
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            Path(path).write_bytes(data)  # A pipe or a device must not be renamed over.
-        else:
-            _replace(os.path.realpath(path), data)
-    except OSError as error:
-        raise CaseError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _replace(path: str, data: bytes) -> None:
-    temporary = os.path.join(os.path.dirname(path), HIDDEN + os.urandom(8).hex())
-    try:
-        with open(temporary, "xb") as file:
-            if os.path.exists(path):
-                shutil.copymode(path, temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
 
 
 def _form(path: str) -> str:

@@ -9,6 +9,7 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, numpy_helper
 from onnx_fixtures._onnx import external
 from onnx_fixtures._onnx.reading import parse_model
 from onnx_fixtures._values.codec import Value, tensor_to_array
+from onnx_fixtures._values.types import fits
 
 
 class Model:
@@ -31,6 +32,7 @@ class Model:
         self._locate = locate
         self._path = path
         self._data = data
+        self._fitting: set[object] = set()
 
     @cached_property
     def inputs(self) -> list[ValueInfoProto]:
@@ -96,6 +98,15 @@ class Model:
         tensor.raw_data = b"".join(self.chunks(tensor))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
+
+    def _fits(self, slot: ValueInfoProto, value: Value) -> bool:
+        """As `fits`, for one of `inputs` or `outputs`, remembering the kinds of array that do."""
+        kind = (id(slot), value.dtype, value.shape) if hasattr(value, "dtype") else None
+        if kind in self._fitting:
+            return True
+        if (verdict := fits(value, slot.type)) and kind:
+            self._fitting.add(kind)
+        return verdict
 
     def _mentions(self, *words: bytes) -> bool:
         """False if no part of the model holds any of these words: far quicker than walking it."""

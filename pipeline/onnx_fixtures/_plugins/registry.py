@@ -59,6 +59,7 @@ class Registry:
         self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
         for rule in self._collect("operator_rules", OperatorRule).values():
             self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
+        self.signature = " ".join(f"{stage.name}:{stage.version}:{stage.always:d}" for stage in self.stages)
         for stage in self.stages:
             if stage.name in HOST_KEYS:
                 raise UsageError(

@@ -1,5 +1,6 @@
 """One case as a unit of work, which an executor may send anywhere that sees the same files."""
 
+import gc
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ class Outcome:
 
     _target: str
     _result: CaseResult
-    _memo: Memo | None = None
+    _memo: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,21 @@ class Execution:
 _this_thread = threading.local()
 
 
+def prepare() -> None:
+    """What a worker does as it starts, while the parent may still be planning."""
+    gc.disable()
+    import onnx_fixtures._build.task  # noqa: F401
+
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+
+
 def work(job: Job) -> Outcome:
-    """What a worker runs. Only here are numpy and onnx imported."""
+    """What a worker runs."""
     from onnx_fixtures._build.task import perform
 
-    return perform(job)
+    outcome = perform(job)
+    if outcome._result.seconds > 0.1:
+        gc.collect()  # A case that slow may have left a large model in a cycle.
+    return outcome

@@ -17,6 +17,12 @@ def merge_reports(paths: Sequence[str]) -> Report:
             if cases.setdefault((case.name, case.path), case) is not case:
                 raise UsageError(f"{case.name} is in {path} and in another report; give each shard once")
     problems = [report.problem for report in reports if report.problem]
+    if len(commands := {report.command for report in reports}) > 1:
+        raise UsageError(f"these reports are of different commands: {', '.join(sorted(commands))}")
+    shards = {report.shard for report in reports if report.shard}
+    for count in sorted({count for _, count in shards}):
+        if absent := next((number for number in range(1, count + 1) if (number, count) not in shards), None):
+            problems.append(f"the report of shard {absent}/{count} is missing")
     return Report(
         command=reports[0].command,
         cases=tuple(cases[key] for key in sorted(cases)),

@@ -2,20 +2,26 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from onnx_fixtures._errors import CaseError, UsageError, explain
-from onnx_fixtures._results import CaseResult, Status
+from onnx_fixtures._plugins.registry import load_registry
+from onnx_fixtures._results import CaseResult
+from onnx_fixtures._run.places import Place, roots_of
 from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree import groups
 from onnx_fixtures._tree.discovery import Found, discover
+from onnx_fixtures._tree.hashes import Cache
 from onnx_fixtures._tree.layout import DEFAULTS, LOCK, RECIPE, Listing, list_folder
 from onnx_fixtures._tree.lock import Group, Lock, check_names, read_lock
 from onnx_fixtures._tree.recipe import Defaults, Recipe, read_recipe
 from onnx_fixtures._tree.setup import Setup, setup_for
 from onnx_fixtures._tree.state import CaseSpec
+from onnx_fixtures._tree.tables import Expect
+from onnx_fixtures._tree.vouching import still_holds
 
 
 class Planned(NamedTuple):
@@ -25,32 +31,18 @@ class Planned(NamedTuple):
     seen: tuple[Listing, Lock | None] | None = None
 
 
-class _Place(NamedTuple):
-    name: str
-    path: str
-    folder: str
-    target: str
+class _Settled(NamedTuple):
+    """A case that the cache vouches for."""
 
-    def below(self, name: str, folder: str | None = None) -> "_Place":
-        if name == ".":
-            return self
-        folder = folder or os.path.join(self.folder, name)
-        return _Place(
-            name if self.name == "." else f"{self.name}/{name}",
-            name if self.path == "." else os.path.join(self.path, name),
-            folder,
-            folder if self.target == self.folder else os.path.join(self.target, name),
-        )
+    spec: Place
+    result: CaseResult
 
-    def result(self, status: Status, message: str) -> CaseResult:
-        return CaseResult(name=self.name, path=self.path, status=status, message=message)
 
-    def spec(self, recipe: Recipe, home: str = "", **flags: Any) -> CaseSpec:
-        return CaseSpec(**self._asdict(), home=home or self.folder, recipe=recipe, **flags)
+_Item = Planned | _Settled | CaseResult
 
 
 class _GroupUpdate(NamedTuple):
-    place: _Place
+    place: Place
     members: Group | None
     dropped: list[str]
 
@@ -58,28 +50,29 @@ class _GroupUpdate(NamedTuple):
 class Planner:
     """Planning writes nothing. What groups need written waits in `update_groups`."""
 
-    def __init__(self, paths: Sequence[str], settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, paths: Sequence[str], settings: Settings, cache: Cache) -> None:
+        self.settings, self._cache = settings, cache
         self.defaults = Defaults(tree_code=settings.tree_code)
-        self.roots = _roots(paths, settings.out)
+        self.roots = roots_of(paths, settings.out)
         self.matched = 0
+        self._root_folders = {root.folder for root in self.roots}
         self._checked: set[str] = set()
         self._targets: dict[str, str] = {}
         self._updates: list[_GroupUpdate] = []
 
     def cases(self) -> Iterator[Planned | CaseResult]:
-        """Each selected case, or its result if it cannot even start."""
+        """Each selected case, or its result if it is known to be up to date or cannot even start."""
         for root in self.roots:
             self._recipe_at(root.folder)
             for item in self._below(root):
-                name = item.spec.name if isinstance(item, Planned) else item.name
-                if isinstance(item, Planned) and self._is_repeat(item.spec):
+                name = item.name if isinstance(item, CaseResult) else item.spec.name
+                if not isinstance(item, CaseResult) and self._is_repeat(item.spec):
                     continue
                 # A broken group cannot name its children, so no filter may hide it.
                 if self.settings.matches(name) or (isinstance(item, CaseResult) and self._may_be_group(item)):
                     self.matched += 1
                     if self.settings.in_shard(name):
-                        yield item
+                        yield item.result if isinstance(item, _Settled) else item
 
     def update_groups(self) -> Iterator[CaseResult]:
         settings = self.settings
@@ -111,7 +104,7 @@ class Planner:
         except (CaseError, OSError):
             return False
 
-    def _is_repeat(self, spec: CaseSpec) -> bool:
+    def _is_repeat(self, spec: CaseSpec | Place) -> bool:
         if spec.target not in self._targets:
             self._targets[spec.target] = spec.folder
             return False
@@ -121,11 +114,18 @@ class Planner:
             )
         return True
 
-    def _below(self, root: _Place) -> Iterator[Planned | CaseResult]:
+    def _below(self, root: Place) -> Iterator[_Item]:
         if (child := self._as_child(root)) is not None:
             yield child
             return
-        for found in discover(root.folder):
+
+        def recall(folder: str, name: str) -> _Settled | None:
+            return self._recall(root.below(name, folder), self._context(folder))
+
+        for found in discover(root.folder, recall if self.settings.may_skip else None):
+            if found.known:
+                yield found.known
+                continue
             place = root.below(found.name, found.folder)
             try:
                 yield from self._expand(place, found)
@@ -135,7 +135,22 @@ class Planner:
                     n for n in found.listing.folders if not _is_child(f"{found.folder}/{n}")
                 ]
 
-    def _as_child(self, root: _Place) -> Planned | CaseResult | None:
+    def _context(self, folder: str, inherited: Recipe | None = None) -> str:
+        """What decides a case's recipe and stages from outside its folder."""
+        inherited = inherited or self._recipe_at(
+            folder if folder in self._root_folders else folder.rpartition("/")[0] or "/"
+        )
+        return f"{inherited.key} {load_registry(inherited.plugins).signature} {folder}"
+
+    def _recall(self, place: Place, context: str) -> _Settled | None:
+        if not self.settings.may_skip or not (voucher := still_holds(self._cache.get(place.target), context)):
+            return None
+        result = place.result("unchanged", warnings=voucher.warnings)
+        if voucher.warnings:
+            result = apply_expectations(result, Expect(voucher.allow), self.settings)
+        return _Settled(place, result)
+
+    def _as_child(self, root: Place) -> _Item | None:
         """PATH as a case of the group above it, if it is one."""
         above, name = os.path.split(root.folder)
         try:
@@ -153,7 +168,7 @@ class Planner:
         except (CaseError, OSError) as error:
             return root.result("failed", explain(error))
 
-    def _expand(self, place: _Place, found: Found) -> Iterator[Planned | CaseResult]:
+    def _expand(self, place: Place, found: Found) -> Iterator[_Item]:
         if found.error:
             raise CaseError(found.error)
         listing, elsewhere = found.listing, place.target != place.folder
@@ -168,11 +183,13 @@ class Planner:
         recipe = self._case_recipe(place.folder, listing)
         own = lock.members.children if lock and lock.members else []
         if elsewhere:
-            self._check_target(place)
+            place.check_target()
             lock = read_lock(place.target)
         children = groups.children_of(setup_for(recipe), lock, relist=self.settings.command == "refresh")
         if children is None and not (lock and lock.members):
-            yield Planned(place.spec(recipe), None if elsewhere else (listing, lock))
+            yield Planned(
+                place.spec(recipe, self._context(place.folder)), None if elsewhere else (listing, lock)
+            )
             return
         if children is None and RECIPE not in listing.files and not self.settings.force:
             raise CaseError(f"this group's {RECIPE} is missing; restore it, or use --force to drop its cases")
@@ -184,7 +201,7 @@ class Planner:
         taken = {*own, *(children.params if children else ())}
         listing.folders[:] = [name for name in listing.folders if name not in taken]
         if children is None:
-            yield Planned(place.spec(recipe))
+            yield Planned(place.spec(recipe, self._context(place.folder)))
             return
         for name in children.params:
             try:
@@ -192,7 +209,7 @@ class Planner:
             except (CaseError, OSError) as error:
                 yield place.below(name).result("failed", explain(error))
 
-    def _plan_update(self, place: _Place, lock: Lock | None, children: groups.Children | None) -> None:
+    def _plan_update(self, place: Place, lock: Lock | None, children: groups.Children | None) -> None:
         if lock:
             check_names(lock)
         members = Group(sorted(children.params), children.listing) if children else None
@@ -208,17 +225,20 @@ class Planner:
         if not lock or lock.members != members or unfinished:
             self._updates.append(_GroupUpdate(place, members, dropped))
 
-    def _child(self, place: _Place, home: str, recipe: Recipe, children: groups.Children) -> Planned:
-        self._check_target(place)
+    def _child(self, place: Place, home: str, recipe: Recipe, children: groups.Children) -> _Item:
+        context = self._context(place.folder, recipe)
+        if settled := self._recall(place, context):
+            return settled
+        place.check_target()
         params = children.params[os.path.basename(place.folder)]
         # A suite brings its own data sets.
         recipe = recipe.without("matrix", "suite", *(["inputs"] if children.listing else []))
         if os.path.lexists(own := os.path.join(place.folder, RECIPE)):
             recipe = recipe.merged(read_recipe(own), place.folder)
         recipe = recipe.merged({"model": {"params": params}})
-        return Planned(place.spec(recipe, home, in_suite=bool(children.listing)))
+        return Planned(place.spec(recipe, context, home, in_suite=bool(children.listing)))
 
-    def _standalone(self, place: _Place, listing: Listing, lock: Lock) -> Iterator[Planned | CaseResult]:
+    def _standalone(self, place: Place, listing: Listing, lock: Lock) -> Iterator[_Item]:
         assert lock.standalone
         if place.target != place.folder:
             raise CaseError("it was built with --out and has no sources to build from")
@@ -231,20 +251,14 @@ class Planner:
         carried = msgspec.to_builtins(lock.standalone)
         tables = {key: carried[key] for key in ("record", "expect", "timeout") if key in carried}
         recipe = Recipe().merged(tables, plugins=self._recipe_at(place.folder).plugins)
-        yield Planned(place.spec(recipe, standalone=True), (listing, lock))
-
-    def _check_target(self, place: _Place) -> None:
-        if os.path.realpath(place.target) != place.target:
-            raise CaseError(f"{place.target} lies behind a link, and nothing is written through links")
+        yield Planned(place.spec(recipe, self._context(place.folder), standalone=True), (listing, lock))
 
     def _case_recipe(self, folder: str, listing: Listing) -> Recipe:
-        has_own = DEFAULTS in listing.files or any(folder == root.folder for root in self.roots)
+        has_own = DEFAULTS in listing.files or folder in self._root_folders
         recipe = self._recipe_at(folder if has_own else os.path.dirname(folder))
-        return (
-            recipe.merged(read_recipe(os.path.join(folder, RECIPE)), folder)
-            if RECIPE in listing.files
-            else recipe
-        )
+        if RECIPE not in listing.files:
+            return recipe
+        return recipe.merged(read_recipe(os.path.join(folder, RECIPE)), folder)
 
     def _recipe_at(self, folder: str) -> Recipe:
         recipe = self.defaults.at(folder)
@@ -264,24 +278,3 @@ def _is_child(folder: str) -> bool:
         return bool((lock := read_lock(folder)) and lock.group)
     except (CaseError, OSError):
         return False
-
-
-def _roots(paths: Sequence[str], out: str | None) -> list[_Place]:
-    roots = []
-    for path in paths:
-        if not os.path.isdir(path):
-            advice = (
-                "give its folder, or use `add`" if os.path.exists(path) else "there is nothing at that path"
-            )
-            raise UsageError(f"{path} is not a folder: {advice}")
-        folder = target = os.path.realpath(path)
-        if out is not None:
-            target = os.path.realpath(out)
-            if os.path.commonpath([folder, target]) in (folder, target):
-                raise UsageError(f"--out {out} overlaps {path}; choose a folder outside it")
-            if os.path.exists(target) and not os.path.isdir(target):
-                raise UsageError(f"--out {out} is not a folder")
-            if len(paths) > 1:
-                target = os.path.join(target, os.path.basename(folder))
-        roots.append(_Place(".", os.path.normpath(path), folder, target))
-    return roots

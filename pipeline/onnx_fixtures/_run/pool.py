@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 
 from onnx_fixtures._errors import CaseError
 from onnx_fixtures._run import machine
-from onnx_fixtures._run.job import Job, Outcome, work
+from onnx_fixtures._run.job import Job, Outcome, prepare, work
 from onnx_fixtures._run.process import Guard, Worker, request
 from onnx_fixtures._tree import publish
 
 _TICK = 0.05
-# A small job waits in a worker's pipe behind the current one, so the worker never waits for us.
-_QUEUE_AHEAD_BYTES = 2**14
+# While cases are quick, several wait in each worker's pipe and we sleep between rounds. A worker then never
+# waits for us, nor loses its core to us after every case.
+_QUICK = 0.05
+_NAP = 0.008
+_QUEUE_AHEAD = 8
+_QUEUE_AHEAD_BYTES = 2**13
 _QUEUE_AHEAD_MEMORY = 2**24
 
 
@@ -24,7 +28,7 @@ class _Slot:
         self.worker = worker
         self.jobs: deque[Job] = deque()
         self.since = 0.0
-        self.served = 0
+        self.is_quick = False
 
 
 class Pool:
@@ -36,19 +40,31 @@ class Pool:
         self._budget = machine.free_memory()
         self._default_limit = int(machine.total_memory() * 0.9)
 
+    def expect_job(self) -> None:
+        """Start a worker ahead of time, so that it is ready when planning ends."""
+        if len(self._slots) < self._size:
+            self._start(len(self._slots))
+
     def run(self, jobs: Iterable[Job], progress: Callable[[str, str], None]) -> Iterator[Outcome]:
         self._waiting = deque(jobs)
         next_tick = time.monotonic() + _TICK
         while self._waiting or any(slot.jobs for slot in self._slots.values()):
             self._dispatch()
+            if all(len(slot.jobs) == _QUEUE_AHEAD for slot in self._slots.values()):
+                time.sleep(_NAP)
             busy = {
                 slot.worker.connection.fileno(): number for number, slot in self._slots.items() if slot.jobs
             }
             poll = select.poll()
             for descriptor in busy:
                 poll.register(descriptor, select.POLLIN)
-            for descriptor, _ in poll.poll(_TICK * 1000):
-                yield from self._receive(busy[descriptor])
+            ready = poll.poll(_TICK * 1000)
+            while ready:
+                for descriptor, _ in ready:
+                    yield self._receive(number := busy[descriptor])
+                    if number not in self._slots or not self._slots[number].jobs:
+                        poll.unregister(descriptor)
+                ready = poll.poll(0)
             if time.monotonic() >= next_tick:
                 yield from self._inspect(progress)
                 next_tick = time.monotonic() + _TICK
@@ -62,27 +78,27 @@ class Pool:
                 _tidy(job)
         self._guard.close()
 
+    def _start(self, number: int) -> _Slot:
+        self._slots[number] = _Slot(Worker(self._guard, prepare, verbose=self._verbose))
+        return self._slots[number]
+
     def _dispatch(self) -> None:
         for number in range(self._size):
             slot = self._slots.get(number)
             if self._waiting and not (slot and slot.jobs) and (job := self._take()):
                 if slot and slot.worker.has_died():
                     self._slots.pop(number).worker.stop()
-                if number not in self._slots:
-                    self._slots[number] = _Slot(Worker(self._guard, verbose=self._verbose))
-                slot = self._slots[number]
+                slot = self._slots.get(number) or self._start(number)
                 slot.jobs.append(job)
                 slot.since = time.monotonic()
                 slot.worker.send(request(work, job))
         for slot in self._slots.values():
-            if len(slot.jobs) == 1 and slot.served and len(self._waiting) > 4 * self._size:
-                job = self._waiting[0]
-                if (
-                    job.memory < _QUEUE_AHEAD_MEMORY
-                    and len(message := request(work, job)) < _QUEUE_AHEAD_BYTES
-                ):
-                    slot.jobs.append(self._waiting.popleft())
-                    slot.worker.send(message)
+            depth = min(_QUEUE_AHEAD, len(self._waiting) // (2 * self._size)) if slot.is_quick else 0
+            while 0 < len(slot.jobs) < depth and self._waiting[0].memory < _QUEUE_AHEAD_MEMORY:
+                if len(message := request(work, self._waiting[0])) > _QUEUE_AHEAD_BYTES:
+                    break
+                slot.jobs.append(self._waiting.popleft())
+                slot.worker.send(message)
 
     def _take(self) -> Job | None:
         """The first job that fits in memory beside those that are running."""
@@ -93,16 +109,15 @@ class Pool:
                 return job
         return None
 
-    def _receive(self, number: int) -> Iterator[Outcome]:
+    def _receive(self, number: int) -> Outcome:
         slot = self._slots[number]
         try:
-            outcome = slot.worker.connection.recv()
+            outcome: Outcome = slot.worker.connection.recv()
         except (EOFError, OSError):
-            yield self._abandon(number)
-            return
+            return self._abandon(number)
         slot.jobs.popleft()
-        slot.since, slot.served = time.monotonic(), slot.served + 1
-        yield outcome
+        slot.since, slot.is_quick = time.monotonic(), outcome._result.seconds < _QUICK
+        return outcome
 
     def _inspect(self, progress: Callable[[str, str], None]) -> Iterator[Outcome]:
         for number, slot in list(self._slots.items()):

@@ -110,8 +110,10 @@ class Worker:
     helper of another worker, in that worker's group.
     """
 
-    def __init__(self, guard: Guard | None, *, verbose: bool = False) -> None:
-        self._guard, self._verbose = guard, verbose
+    def __init__(
+        self, guard: Guard | None, prepare: Callable[[], None] | None = None, *, verbose: bool = False
+    ) -> None:
+        self._guard, self._prepare, self._verbose = guard, prepare, verbose
         self._status = mmap.mmap(-1, _STATUS_BYTES)
         self._exit_code: int | None = None
         self.pid, self.connection = _fork(self._serve)
@@ -175,11 +177,13 @@ class Worker:
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
             if "faulthandler" in sys.modules:
                 sys.modules["faulthandler"].disable()
+        if self._prepare:
+            self._prepare()
         while True:
             function, argument = pickle.loads(connection.recv_bytes())
             answer = function(argument)
             announce("")
-            connection.send(answer)
+            connection.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
 
 
 def request(function: Callable[[Any], object], argument: object) -> bytes:

@@ -5,6 +5,8 @@ import gc
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,6 +22,10 @@ from onnx_fixtures._tree.recipe import resolve
 from onnx_fixtures._tree.setup import Setup, find_backend, setup_for
 from onnx_fixtures._tree.state import CaseSpec, CaseState
 from onnx_fixtures._tree.tables import Expect, did_you_mean
+from onnx_fixtures._tree.vouching import vouch
+
+if TYPE_CHECKING:
+    from onnx_fixtures._run.pool import Pool
 
 _BYTES_A_SECOND = 100e6
 _OBSERVERS = ("run_started", "case_finished", "run_finished")
@@ -43,7 +49,8 @@ class RunSession:
 
     def __init__(self, paths: Sequence[str], settings: Settings, display: Display | None = None) -> None:
         self._settings, self._display = settings, display or Display()
-        self._planner = Planner(paths, settings)
+        self._cache = Cache()
+        self._planner = Planner(paths, settings, self._cache)
         self.registries = [
             load_registry(self._planner.defaults.at(r.folder).plugins) for r in self._planner.roots
         ]
@@ -56,12 +63,13 @@ class RunSession:
         self._expectations: dict[str, Expect] = {}
         self._observers: list[tuple[str, str, object]] = []
         self._problem = ""
-        self._cache = Cache()
+        self._cleanup = contextlib.ExitStack()
 
     def run(self) -> Report:
         started, interrupted = time.perf_counter(), False
         try:
-            self._run()
+            with self._cleanup:
+                self._run()
         except KeyboardInterrupt:
             interrupted = True
         finally:
@@ -70,7 +78,8 @@ class RunSession:
         if cases and all(case.message.startswith(NO_BACKEND) for case in cases):
             self._problem = "nothing was checked: no installed backend can run any of these cases"
         seconds = round(time.perf_counter() - started, 3)
-        report = Report(command=self._settings.command, cases=cases, interrupted=interrupted, seconds=seconds)
+        command, shard = self._settings.command, self._settings.shard
+        report = Report(command=command, cases=cases, shard=shard, interrupted=interrupted, seconds=seconds)
         self._notify("run_finished", report=replace(report, problem=self._problem))
         return replace(report, problem=self._problem)
 
@@ -109,6 +118,8 @@ class RunSession:
             if result := self._settle(item, setup, memo):
                 settled.append(apply_expectations(result, setup.keys.expect, self._settings))
                 continue
+            if self._settings.executor == "local":
+                self._pool.expect_job()
             self._expectations[spec.target] = setup.keys.expect
             size, limit = _size_of(item, setup), setup.keys.memory and int(setup.keys.memory * 2**30)
             job = Job(spec.name, 2 * size, spec, self._settings, memo, setup.keys.timeout, limit or None)
@@ -125,16 +136,16 @@ class RunSession:
     def _settle(self, item: Planned, setup: Setup, memo: Memo) -> CaseResult | None:
         """The result of a case that certainly needs no work. In any doubt, a worker decides."""
         settings, spec = self._settings, item.spec
-        if settings.command != "run" or settings.force or settings.cross_check or setup.keys.expect.fail:
+        if not settings.may_skip or setup.keys.expect.fail or (item.seen and not item.seen[1]):
             return None
         try:
             state = CaseState(spec, memo, item.seen)
             if not state.is_settled():
                 return None
+            if (newer := vouch(state, state.lock, settings.planned_ns)) != memo:
+                self._cache.put(spec.target, newer.encode())
         except (CaseError, OSError):
             return None
-        if state.hashes.seen != memo.hashes:
-            self._cache.put(spec.target, state.updated_memo())
         warnings = tuple(state.lock.warnings) if state.lock else ()
         return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=warnings)
 
@@ -146,8 +157,7 @@ class RunSession:
             with contextlib.closing(self._outcomes(jobs)) as outcomes:
                 for outcome in outcomes:
                     if waiting.pop(outcome._target, None):
-                        if outcome._memo:
-                            self._cache.put(outcome._target, outcome._memo)
+                        self._cache.put(outcome._target, outcome._memo)
                         expect = self._expectations[outcome._target]
                         self._finish(apply_expectations(outcome._result, expect, self._settings))
         except Exception as error:
@@ -158,17 +168,20 @@ class RunSession:
             self._finish(job.fail(cause)._result)
 
     def _outcomes(self, jobs: list[Job]) -> Generator[Outcome, None, None]:
-        settings = self._settings
-        if settings.executor != "local":
-            yield from self._executors[settings.executor].execute(
-                Execution(jobs, settings.jobs, self._display.worker)
-            )
-            return
+        if self._settings.executor == "local":
+            yield from self._pool.run(jobs, self._display.worker)
+        else:
+            execution = Execution(jobs, self._settings.jobs, self._display.worker)
+            yield from self._executors[self._settings.executor].execute(execution)
+
+    @cached_property
+    def _pool(self) -> "Pool":
         from onnx_fixtures._run import machine
         from onnx_fixtures._run.pool import Pool
 
-        with contextlib.closing(Pool(settings.jobs or machine.cpus(), verbose=settings.verbose)) as pool:
-            yield from pool.run(jobs, self._display.worker)
+        pool = Pool(self._settings.jobs or machine.cpus(), verbose=self._settings.verbose)
+        self._cleanup.callback(pool.close)
+        return pool
 
     def _finish(self, result: CaseResult) -> None:
         self._results.append(result)

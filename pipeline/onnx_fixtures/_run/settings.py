@@ -2,9 +2,10 @@
 
 import fnmatch
 import hashlib
+import time
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from onnx_fixtures._errors import UsageError
 
@@ -24,6 +25,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     cross_check: bool = False
     tree_code: bool = True
     verbose: bool = False
+    planned_ns: int = field(default_factory=time.time_ns)
 
     def __post_init__(self) -> None:
         if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
@@ -34,6 +36,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def writes(self) -> bool:
         return self.command != "check" and not self.dry_run
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether a case that is up to date needs no worker."""
+        return self.command == "run" and not self.force and not self.cross_check
 
     def matches(self, name: str) -> bool:
         """Whether a -k glob matches the name, or any run of folders in it."""

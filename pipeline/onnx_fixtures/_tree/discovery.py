@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from onnx_fixtures._tree.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
 
@@ -15,6 +15,7 @@ class Found(NamedTuple):
     name: str
     listing: Listing
     error: str = ""
+    known: Any = None
 
 
 def is_case(folder: str, listing: Listing) -> bool:
@@ -26,10 +27,11 @@ def is_case(folder: str, listing: Listing) -> bool:
     )
 
 
-def discover(root: str) -> Iterator[Found]:
+def discover(root: str, recall: Callable[[str, str], Any] | None = None) -> Iterator[Found]:
     """Every case below a real path, parents first. Remove a name from `listing.folders` to skip that folder.
 
-    A linked folder is visited last, as its real path, and only if no other way leads to it.
+    A linked folder is visited last, as its real path, and only if no other way leads to it. Where
+    `recall(folder, name)` knows something of a case, that is yielded and the folder is not read.
     """
     pending, links, visited = deque([(root, ".")]), deque[tuple[str, str]](), set()
     while pending or links:
@@ -37,6 +39,9 @@ def discover(root: str) -> Iterator[Found]:
         if folder in visited:
             continue
         visited.add(folder)
+        if recall and (known := recall(folder, name)):
+            yield Found(folder, name, Listing(), known=known)
+            continue
         try:
             listing = list_folder(folder)
         except OSError as error:
@@ -47,10 +52,10 @@ def discover(root: str) -> Iterator[Found]:
         if is_case(folder, listing):
             yield Found(folder, name, listing)
         for child in sorted(listing.folders):
-            path, child_name = os.path.join(folder, child), child if name == "." else f"{name}/{child}"
+            path, child_name = f"{folder.rstrip(os.sep)}/{child}", child if name == "." else f"{name}/{child}"
             if child.startswith("."):
                 continue
-            if not os.path.islink(path):
+            if child not in listing.links:
                 pending.append((path, child_name))
             elif os.path.commonpath([real := os.path.realpath(path), folder]) != real:
                 links.append((real, child_name))

@@ -10,24 +10,45 @@ import time
 import msgspec
 from msgspec import Struct
 
+from onnx_fixtures._results import CaseWarning
+
 _SMALL = 2**16
 _DAY = 86_400
 _FORGET_AFTER_DAYS = 30
 
 
+Stamp = tuple[int, int, int, int]
+"""A file's size, mtime, ctime and inode."""
+
+
+class Voucher(Struct, array_like=True):
+    """The case is up to date while its context, these stamps and those of its hashes are the same."""
+
+    context: str
+    stamps: dict[str, Stamp | None]
+    warnings: list[CaseWarning]
+    allow: tuple[str, ...]
+
+
 class Memo(Struct, array_like=True):
     """What the cache knows of one case. All of it can be worked out again.
 
-    `hashes` maps a path to its size, mtime, ctime, inode and SHA-256. `complete` vouches for a case
-    without a lock. `full_lock` is the lock of an --out case with its source paths, valid while the
-    published one has the hash `full_lock_for`.
+    `hashes` maps a path to its stamp and SHA-256. `full_lock` is the lock of an --out case with its
+    source paths, valid while the published one has the hash `full_lock_for`.
     """
 
     hashes: dict[str, tuple[int, int, int, int, str]] = {}
     seconds: float = 0.0
-    complete: str = ""
+    voucher: Voucher | None = None
     full_lock: bytes = b""
     full_lock_for: str = ""
+
+    def encode(self) -> bytes:
+        """Empty for a case whose path is not UTF-8, which then goes without."""
+        try:
+            return msgspec.msgpack.encode(self)
+        except UnicodeError:
+            return b""
 
 
 class Hashes:
@@ -59,6 +80,14 @@ class Hashes:
         return sha256
 
 
+def stamp_of(path: str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
 def hash_file(path: str, size: int = _SMALL) -> str:
     with open(path, "rb", buffering=0) as file:
         return (
@@ -76,10 +105,17 @@ class Cache:
         self._path = os.path.join(self._folder, "memos-1.sqlite")
         self._reader: sqlite3.Connection | None = None
         self._pending: list[tuple[bytes, int, bytes]] = []
+        self._exists = os.path.exists(self._path)
+        self._last = "", Memo()
         self._today = int(time.time() // _DAY)
         self._decode = msgspec.msgpack.Decoder(Memo).decode
 
     def get(self, folder: str) -> Memo:
+        if self._last[0] != folder:
+            self._last = folder, self._read(folder) if self._exists else Memo()
+        return self._last[1]
+
+    def _read(self, folder: str) -> Memo:
         try:
             if not self._reader:
                 self._reader = sqlite3.connect(self._path, timeout=1)
@@ -93,9 +129,9 @@ class Cache:
             pass
         return Memo()
 
-    def put(self, folder: str, memo: Memo) -> None:
-        with contextlib.suppress(UnicodeError):
-            self._pending.append((os.fsencode(folder), self._today, msgspec.msgpack.encode(memo)))
+    def put(self, folder: str, memo: bytes) -> None:
+        if memo:
+            self._pending.append((os.fsencode(folder), self._today, memo))
 
     def flush(self) -> None:
         """Write what is new, and let go of the database: a connection must not cross a fork."""

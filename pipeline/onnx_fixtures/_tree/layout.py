@@ -20,6 +20,7 @@ JOURNAL = f"{HIDDEN}journal"
 RUNNER_DEFAULT = Tolerance(1e-3, 1e-3)
 
 NUMBERED_SET = re.compile(r"test_data_set_([0-9]+)")
+_UNSAFE = re.compile(r"/[./]|[\\\0]")
 _VALUE_FILE = re.compile(r"[^/]+/(input|output)[^/]*\.pb")
 
 
@@ -29,6 +30,7 @@ class Listing(msgspec.Struct):
     files: list[str] = []
     data_sets: list[str] = []
     folders: list[str] = []
+    links: list[str] = []
     hidden: list[str] = []
 
     @property
@@ -46,6 +48,8 @@ def list_folder(folder: str) -> Listing:
     for entry in entries:
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
             subfolders.append(entry.name)
+            if entry.is_symlink():
+                listing.links.append(entry.name)
         elif not entry.name.startswith("."):
             listing.files.append(entry.name)
         elif entry.name.startswith(HIDDEN):
@@ -107,9 +111,7 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 def check_name(name: str, where: str, depth: int = 2) -> None:
     """Refuse a name that could reach outside its case, or that the pipeline must never own."""
-    parts = name.split("/")
-    unsafe = any(not part or part.startswith(".") or "\\" in part or "\0" in part for part in parts)
-    if unsafe or len(parts) > depth or name in (RECIPE, DEFAULTS, LOCK):
+    if _UNSAFE.search(f"/{name}/") or name.count("/") >= depth or name in (RECIPE, DEFAULTS, LOCK):
         raise CaseError(f"{where} names {name!r}, which is outside the case or not the pipeline's to write")
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -119,8 +120,17 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
 def digest(*parts: object) -> str:
-    """A short fingerprint. Locks store these, so how they are made must never change."""
-    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:24]
+    """A short fingerprint of any values. Locks store these, so how they are made must never change."""
+    return combine(_ENCODER.encode(parts))
+
+
+def combine(*texts: str) -> str:
+    """As `digest`, and quicker, for names and hashes."""
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def pairs(table: Mapping[str, str]) -> str:
+    return "\n".join(sorted(f"{key} {value}" for key, value in table.items()))
 
 
 def _backend(tables: dict[str, Any], default: str | None) -> object:

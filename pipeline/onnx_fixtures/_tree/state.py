@@ -13,7 +13,7 @@ from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.hashes import Hashes, Memo
 from onnx_fixtures._tree.layout import JOURNAL, LOCK, Listing, list_folder
 from onnx_fixtures._tree.lock import Lock, Standalone, decode_lock, read_lock
-from onnx_fixtures._tree.recipe import Recipe, digest, plain
+from onnx_fixtures._tree.recipe import Recipe, plain
 from onnx_fixtures._tree.setup import setup_for
 
 
@@ -22,7 +22,7 @@ class CaseSpec(Struct, frozen=True, kw_only=True):
 
     `folder` holds the user's files and `target` receives the built ones; they differ with --out.
     `home` holds the recipe, which for a group's child is the group. A `standalone` case was built with
-    --out and has no sources.
+    --out and has no sources. `context` stands for all that decides the recipe from outside the folder.
     """
 
     name: str
@@ -31,6 +31,7 @@ class CaseSpec(Struct, frozen=True, kw_only=True):
     target: str
     home: str
     recipe: Recipe
+    context: str
     standalone: bool = False
     in_suite: bool = False
 
@@ -47,6 +48,7 @@ class CaseState:
         self.setup = setup_for(spec.recipe)
         self.hashes = Hashes(memo)
         self.listing, self.lock = seen or (list_folder(spec.target), read_lock(spec.target))
+        self.target_files = set(self.listing.files)  # Publishing keeps this one current.
         self.source_listing, source_lock = self.listing, self.lock
         self.knows_sources = not (self.lock and self.lock.standalone)
         if spec.elsewhere:
@@ -59,15 +61,18 @@ class CaseState:
             self.supplied += [name for name in self.lock.standalone.supplied if name in built]
         self._built_sets = source_lock.data_sets if source_lock else []
 
-    def source_hash(self, name: str) -> str | None:
+    def source_path(self, name: str) -> str:
         path = f"{self.spec.folder}/{name}"
-        return self.hashes.of(os.path.normpath(path) if name.startswith("..") else path)
+        return os.path.normpath(path) if name.startswith("..") else path
+
+    def source_hash(self, name: str) -> str | None:
+        return self.hashes.of(self.source_path(name))
 
     def target_hash(self, name: str) -> str | None:
         return self.hashes.of(f"{self.spec.target}/{name}")
 
     def updated_memo(self) -> Memo:
-        return msgspec.structs.replace(self.memo, hashes=self.hashes.seen)
+        return msgspec.structs.replace(self.memo, hashes=self.hashes.seen, voucher=None)
 
     def check_layout(self) -> None:
         if problem := layout.layout_problem(self.source_listing) or layout.layout_problem(self.listing):
@@ -110,12 +115,6 @@ class CaseState:
             f"{p} matches other files" for p, was in record.globs.items() if find(folder, p) != was
         ]
 
-    def stamp(self) -> str:
-        """Changes whenever a case without a lock, or its recipe, does."""
-        files = [(name, os.stat(f"{self.spec.target}/{name}")) for name in sorted(self.listing.files)]
-        times = [(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in files]
-        return digest(self.spec.recipe.key, sorted(self.listing.data_sets), times)
-
     def reasons(self) -> list[str]:
         """Why the case is not up to date. Empty if it is."""
         if JOURNAL in self.listing.hidden:
@@ -155,11 +154,7 @@ class CaseState:
     def is_settled(self) -> bool:
         """Whether it is certain, without opening the model, that `run` has nothing to do."""
         self.check_layout()
-        if self.listing.hidden:
-            return False
-        if self.lock is None:
-            return bool(self.memo.complete) and self.memo.complete == self.stamp()
-        return not self.reasons()
+        return not self.listing.hidden and not self.reasons()
 
 
 def find(folder: str, pattern: str) -> list[str]:

@@ -23,6 +23,12 @@ _KINDS: dict[str, tuple[Any, int, str]] = {
     "map_type": (MapProto, SequenceProto.MAP, "map"),
     "optional_type": (OptionalProto, SequenceProto.OPTIONAL, "optional"),
 }
+# The usual types, whose bytes are stored as they are. numpy_helper takes several times as long to see that.
+_PLAIN = {
+    np.dtype("<f4"): TensorProto.FLOAT,
+    np.dtype("<i8"): TensorProto.INT64,
+    np.dtype("<i4"): TensorProto.INT32,
+}
 _STEMS = {code: stem for _, code, stem in _KINDS.values()}
 
 
@@ -118,6 +124,8 @@ def _array_to_tensor(array: Value) -> TensorProto:
         raise CaseError(
             f"{describe_value(array)} passes the limit of 2 GiB for one .pb file; use smaller dims"
         )
+    if code := _PLAIN.get(array.dtype):
+        return TensorProto(data_type=code, dims=array.shape, raw_data=array.tobytes())
     if array.dtype.kind != "O":
         return numpy_helper.from_array(array)
     if not all(isinstance(item, str) for item in array.flat):

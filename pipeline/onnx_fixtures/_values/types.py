@@ -47,6 +47,8 @@ def describe_value(value: object) -> str:
 
 def normalized(value: object) -> Any:
     """A value in the one form used throughout: native byte order, arrays for scalars, str objects."""
+    if type(value) is np.ndarray and value.dtype.char in "fdl?" and value.dtype.isnative:
+        return value
     if value is None or isinstance(value, dict):
         return value
     if isinstance(value, list | tuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +53,7 @@ def run(ctx: fx.StageContext, options: ModelOptions) -> None:
 
 
 def _default_source(ctx: fx.StageContext) -> str:
-    present = [name for name in _DEFAULT_SOURCES if ctx.depend(name).exists()]
+    present = [name for name in _DEFAULT_SOURCES if os.path.exists(ctx.depend(name))]
     if len(present) > 1:
         raise fx.CaseError(f"both {' and '.join(present)} are here; choose one with [model] source")
     return present[0] if present else ""

@@ -1,0 +1,34 @@
+"""Writing a file that the user named. It is replaced whole or not at all."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from onnx_fixtures._errors import CaseError
+from onnx_fixtures._tree.layout import HIDDEN
+
+
+def write_bytes(path: str, data: bytes) -> None:
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            Path(path).write_bytes(data)  # A pipe or a device must not be renamed over.
+        else:
+            _replace(os.path.realpath(path), data)
+    except OSError as error:
+        raise CaseError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _replace(path: str, data: bytes) -> None:
+    temporary = os.path.join(os.path.dirname(path), HIDDEN + os.urandom(8).hex())
+    try:
+        with open(temporary, "xb") as file:
+            if os.path.exists(path):
+                shutil.copymode(path, temporary)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
