@@ -12,8 +12,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from onnx_fixtures._add import create_case as create_case
+    from onnx_fixtures._build.backend_context import BackendContext as BackendContext
     from onnx_fixtures._build.context import StageContext as StageContext
-    from onnx_fixtures._build.runner import BackendContext as BackendContext
     from onnx_fixtures._cases import Case as Case
     from onnx_fixtures._cases import DataSet as DataSet
     from onnx_fixtures._cases import find_cases as find_cases
@@ -57,16 +57,16 @@ if TYPE_CHECKING:
     from onnx_fixtures._tree.tables import Hint as Hint
     from onnx_fixtures._tree.tables import RecordOptions as RecordOptions
     from onnx_fixtures._tree.tables import parse_table as parse_table
-    from onnx_fixtures._values.codec import Value as Value
     from onnx_fixtures._values.codec import read_value as read_value
     from onnx_fixtures._values.codec import write_value as write_value
     from onnx_fixtures._values.compare import compare as compare
     from onnx_fixtures._values.types import describe_type as describe_type
+    from onnx_fixtures._values.value import Value as Value
 
 _EXPORTS = {
     "_add": ("create_case",),
     "_build.context": ("StageContext",),
-    "_build.runner": ("BackendContext",),
+    "_build.backend_context": ("BackendContext",),
     "_cases": ("Case", "DataSet", "find_cases"),
     "_errors": ("CaseError", "FixtureError", "RunError", "UnsupportedError", "UsageError"),
     "_limits": ("MAX_DATA_SETS", "MAX_TENSOR_BYTES"),
@@ -91,7 +91,8 @@ _EXPORTS = {
     "_run.commands": ("check", "refresh", "run"),
     "_run.job": ("Execution", "Job", "Outcome"),
     "_tree.tables": ("Hint", "RecordOptions", "parse_table"),
-    "_values.codec": ("Value", "read_value", "write_value"),
+    "_values.codec": ("read_value", "write_value"),
+    "_values.value": ("Value",),
     "_values.compare": ("compare",),
     "_values.types": ("describe_type",),
 }

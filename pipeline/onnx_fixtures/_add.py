@@ -19,9 +19,9 @@ from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._onnx.reading import read_model
 from onnx_fixtures._run.commands import check, run
 from onnx_fixtures._tree.layout import HIDDEN, RECIPE, Role
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.sides import encode_side
 from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
 
 _Values = Mapping[str, Value]
 _Files = dict[str, bytes | Callable[[Path], object]]

@@ -11,10 +11,10 @@ from onnx_fixtures._plugins.registry import PluginSet, load_registry
 from onnx_fixtures._results import Tolerance
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.discovery import discover
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.compare import compare_outputs
 from onnx_fixtures._values.sides import decode_side
 from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
 
 
 class Case:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import Recorded, StageRecord
 from onnx_fixtures._tree.state import CaseState
-from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.sides import encode_side
+from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
 
 
 class Build(Fixture):
@@ -72,6 +74,32 @@ class Build(Fixture):
             workspace.data_sets.add(data_set := name.partition("/")[0])
             if layout.role_of(name) == "input":
                 self.trials.pop(data_set, None)
+
+    def put_bytes(self, record: StageRecord, name: str, content: bytes) -> None:
+        self.put(record, name, Blob(content))
+
+    def put_inputs(
+        self,
+        record: StageRecord,
+        data_set: str,
+        values: Mapping[str, Value],
+        outputs: Mapping[str, Value] | None,
+    ) -> None:
+        layout.check_name(data_set, "the stage", 1)
+        values = {name: normalized(value) for name, value in values.items()}
+        slots, present = self.slots("input"), self.side(data_set, "input")
+        if unknown := values.keys() - {slot.name for slot in slots}:
+            raise CaseError(f"the model has no input {min(unknown)!r}")
+        if not self.state.spec.in_suite:
+            self.check_fit(data_set, "input", values)
+        for name, content in encode_side(data_set, "input", slots, values, present).items():
+            if name not in self.workspace.supplied:
+                self.put_bytes(record, name, content)
+        if not slots:
+            self.workspace.data_sets.add(data_set)
+            record.data_sets.append(data_set)
+        if len(values) == len(slots) and self.workspace.supplied.isdisjoint(present):
+            self.trials[data_set] = values, None if outputs is None else dict(outputs)
 
     def remove(self, record: StageRecord, name: str) -> None:
         if self._writers.get(name) is record:

@@ -1,27 +1,27 @@
-"""What a stage is given."""
+"""What a stage is given. Plugins name it in annotations, so it imports neither numpy nor onnx."""
+
+from __future__ import annotations
 
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from onnx import ModelProto
-
-from onnx_fixtures._build import model_writing, recording
-from onnx_fixtures._build.build import Build
-from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._errors import CaseError
-from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._plugins.records import InputGenerator, ModelSource, Stage
 from onnx_fixtures._results import CaseWarning, Tolerance
 from onnx_fixtures._rules import OperatorRule
 from onnx_fixtures._tree import layout, state
 from onnx_fixtures._tree.lock import StageRecord
 from onnx_fixtures._tree.recipe import resolve
-from onnx_fixtures._values.codec import Value
-from onnx_fixtures._values.sides import encode_side
-from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from onnx_fixtures._build.build import Build
+    from onnx_fixtures._onnx.model import Model
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ class StageContext:
         data_set, nested, _ = name.partition("/")
         if layout.is_model(name) or (nested and data_set not in self._build.workspace.data_sets):
             raise CaseError(f"cannot write {name}: consumers would take it for a model or a data set")
-        self._build.put(self._record, name, Blob(bytes(data)))
+        self._build.put_bytes(self._record, name, bytes(data))
 
     @property
     def has_model(self) -> bool:
@@ -135,7 +135,9 @@ class StageContext:
         loses its large tensors to a data file. Unless the stage produces "model", only where the weights
         lie may change; the same holds for the folder's own model.
         """
-        model_writing.write_model(self._build, self._stage, self._record, model, data or {})
+        from onnx_fixtures._build.model_writing import write_model
+
+        write_model(self._build, self._stage, self._record, model, data or {})
 
     def data_sets(self) -> list[str]:
         """The data sets that exist so far, in natural order."""
@@ -160,22 +162,7 @@ class StageContext:
 
         Pass as `outputs` what `run` gave for exactly these values, to spare running the model again.
         """
-        build = self._build
-        layout.check_name(data_set, "the stage", 1)
-        values = {name: normalized(value) for name, value in values.items()}
-        slots, present = build.slots("input"), build.side(data_set, "input")
-        if unknown := values.keys() - {slot.name for slot in slots}:
-            raise CaseError(f"the model has no input {min(unknown)!r}")
-        if not build.state.spec.in_suite:
-            build.check_fit(data_set, "input", values)
-        for name, content in encode_side(data_set, "input", slots, values, present).items():
-            if name not in build.workspace.supplied:
-                build.put(self._record, name, Blob(content))
-        if not slots:
-            build.workspace.data_sets.add(data_set)
-            self._record.data_sets.append(data_set)
-        if len(values) == len(slots) and build.workspace.supplied.isdisjoint(present):
-            build.trials[data_set] = values, None if outputs is None else dict(outputs)
+        self._build.put_inputs(self._record, data_set, values, outputs)
 
     def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Run the model on the case's backend. RunError means that other inputs might work."""
@@ -197,7 +184,9 @@ class StageContext:
         Stored outputs that still match are kept, and drifted ones end the stage unless the command
         replaces them. Set `origin` for outputs that are not the backend's: it is then checked against them.
         """
-        return recording.record(self._build, self._record, outputs, origin, tolerance)
+        from onnx_fixtures._build.recording import record
+
+        return record(self._build, self._record, outputs, origin, tolerance)
 
     def warn(self, code: str, message: str) -> None:
         """Add a warning. It is kept in the lock, so it must not hold a time or an absolute path."""

@@ -2,16 +2,17 @@
 
 from onnx import ValueInfoProto
 
-from onnx_fixtures._build.runner import BackendContext, Runner, choices
+from onnx_fixtures._build.backend_context import BackendContext
+from onnx_fixtures._build.runner import Runner, choices
 from onnx_fixtures._build.workspace import Workspace
 from onnx_fixtures._errors import CaseError
 from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.layout import Role
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.sides import decode_side, side_files
 from onnx_fixtures._values.types import describe_type, describe_value
+from onnx_fixtures._values.value import Value
 
 
 class Fixture:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from onnx_fixtures._build.backend_context import BackendContext
 from onnx_fixtures._build.fixture import Fixture
-from onnx_fixtures._build.runner import BackendContext, Choice, Runner, choices
+from onnx_fixtures._build.runner import Choice, Runner, choices
 from onnx_fixtures._errors import CaseError, explain
 from onnx_fixtures._onnx.graph import node_label
 from onnx_fixtures._onnx.model import Model, open_model
@@ -17,9 +18,9 @@ from onnx_fixtures._plugins.registry import PluginSet, load_registry
 from onnx_fixtures._results import CaseWarning, Tolerance
 from onnx_fixtures._run import machine
 from onnx_fixtures._run.process import Worker, request
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.compare import compare, compare_outputs
 from onnx_fixtures._values.tolerance import default_tolerance
+from onnx_fixtures._values.value import Value
 
 _MOST_SECONDS = 60
 _helpers: dict[int, Worker] = {}

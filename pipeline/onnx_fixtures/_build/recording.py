@@ -14,11 +14,11 @@ from onnx_fixtures._results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
 from onnx_fixtures._tree.lock import Engine, Recorded, StageRecord
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.compare import compare_outputs
 from onnx_fixtures._values.sides import decode_side, encode_side, side_files
 from onnx_fixtures._values.tolerance import default_tolerance, zeros_would_pass
 from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
 
 Values = dict[str, dict[str, Value]]
 

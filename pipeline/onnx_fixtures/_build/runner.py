@@ -2,46 +2,25 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import onnx
 
+from onnx_fixtures._build.backend_context import BackendContext
 from onnx_fixtures._errors import CaseError, NotInstalledError, RunError, UnsupportedError, explain
 from onnx_fixtures._onnx.graph import node_label, random_nodes
 from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._plugins.records import Session
 from onnx_fixtures._plugins.registry import Registry
 from onnx_fixtures._tree.lock import Engine
-from onnx_fixtures._tree.recipe import plain, resolve
+from onnx_fixtures._tree.recipe import plain
 from onnx_fixtures._tree.setup import find_backend
 from onnx_fixtures._tree.tables import AUTO, RecordOptions
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.types import describe_type, describe_value, normalized
+from onnx_fixtures._values.value import Value
 
 Choice = tuple[str, dict[str, Any]]
-
-
-class BackendContext:
-    """What a backend is given. `model` is the model to load. The host makes these."""
-
-    def __init__(self, model: Model, home: str, tree_code: bool) -> None:
-        self.model = model
-        self._home, self._tree_code = home, tree_code
-        self._sources: list[str] = []
-
-    @property
-    def tree_code(self) -> bool:
-        """False under --no-tree-code: run no code that the tree brings or names."""
-        return self._tree_code
-
-    def path(self, text: str) -> Path:
-        """The file that a string in the options names. It becomes a source of the outputs."""
-        if not os.path.isfile(path := resolve(text, self._home)):
-            raise CaseError(f"{text} is missing; paths are relative to the recipe that names them")
-        self._sources.append(path)
-        return Path(path)
 
 
 def choices(record: RecordOptions, only: str | None = None) -> list[Choice]:

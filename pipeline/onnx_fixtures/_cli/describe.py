@@ -12,8 +12,8 @@ from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import Lock, read_lock
 from onnx_fixtures._values import codec
 from onnx_fixtures._values.bundle import decode_bundle
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.types import describe_type, describe_value, is_inexact
+from onnx_fixtures._values.value import Value
 
 _MOST_ITEMS = 10
 

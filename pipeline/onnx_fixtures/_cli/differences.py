@@ -11,9 +11,9 @@ from onnx_fixtures._errors import CaseError, UsageError
 from onnx_fixtures._onnx.lossless import same_model
 from onnx_fixtures._results import Tolerance
 from onnx_fixtures._tree import layout
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.compare import compare
 from onnx_fixtures._values.tolerance import default_tolerance
+from onnx_fixtures._values.value import Value
 
 _EXACT = Tolerance(0, 0)
 

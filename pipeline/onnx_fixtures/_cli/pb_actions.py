@@ -16,8 +16,9 @@ from onnx_fixtures._errors import CaseError, UsageError
 from onnx_fixtures._limits import MAX_TENSOR_BYTES
 from onnx_fixtures._onnx.reading import refuse_pointer
 from onnx_fixtures._tree.layout import natural_order
-from onnx_fixtures._values.codec import Value, encode
+from onnx_fixtures._values.codec import encode
 from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.value import Value
 
 _ONNX_TYPES = {np.dtype(helper.tensor_dtype_to_np_dtype(code)) for code in helper.get_all_tensor_dtypes()}
 _EXTENDED_TYPES = {dtype for dtype in _ONNX_TYPES if dtype.type.__module__ != "numpy"}

@@ -11,7 +11,8 @@ from onnx_fixtures._cli.writing import write_bytes
 from onnx_fixtures._errors import CaseError, UsageError, explain
 from onnx_fixtures._limits import MAX_TENSOR_BYTES
 from onnx_fixtures._onnx.reading import refuse_pointer
-from onnx_fixtures._values.codec import Value, tensor_to_array
+from onnx_fixtures._values.codec import tensor_to_array
+from onnx_fixtures._values.value import Value
 
 
 def read_bytes(path: str) -> bytes:

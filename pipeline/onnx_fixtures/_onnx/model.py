@@ -8,8 +8,9 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, numpy_helper
 
 from onnx_fixtures._onnx import external
 from onnx_fixtures._onnx.reading import parse_model
-from onnx_fixtures._values.codec import Value, tensor_to_array
+from onnx_fixtures._values.codec import tensor_to_array
 from onnx_fixtures._values.types import fits
+from onnx_fixtures._values.value import Value
 
 
 class Model:

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     import numpy as np
     from onnx import ModelProto, TypeProto
 
+    from onnx_fixtures._build.backend_context import BackendContext
     from onnx_fixtures._build.context import StageContext
-    from onnx_fixtures._build.runner import BackendContext
     from onnx_fixtures._results import Report, Tolerance
     from onnx_fixtures._run.job import Execution, Outcome
-    from onnx_fixtures._values.codec import Value
+    from onnx_fixtures._values.value import Value
 
 
 @dataclass(frozen=True)

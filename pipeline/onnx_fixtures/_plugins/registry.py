@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
@@ -46,7 +47,7 @@ class Registry:
         self.declared: list[tuple[str, str, Any]] = []
         self._providers: dict[int, str] = {}
         self._load(plugins)
-        self.stages = order_stages(self._collect("stages", records.Stage).values())
+        self.stages = order_stages(self._collect("stages", records.Stage).values(), self.provider)
         self.model_sources: dict[str, records.ModelSource] = self._collect(
             "model_sources", records.ModelSource
         )
@@ -59,7 +60,7 @@ class Registry:
         self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
         for rule in self._collect("operator_rules", OperatorRule).values():
             self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
-        self.signature = " ".join(f"{stage.name}:{stage.version}:{stage.always:d}" for stage in self.stages)
+        self.signature = " ".join(f"{stage.name}:{stage.version}:{stage.always}" for stage in self.stages)
         for stage in self.stages:
             if stage.name in HOST_KEYS:
                 raise UsageError(
@@ -122,6 +123,7 @@ class Registry:
                         raise UsageError(
                             f"its {hook} hook must yield {kind.__name__} records, not {record!r}"
                         )
+                    _check_fields(record)
                     self._providers[id(record)] = impl.plugin_name
                     found.append(record)
         by_name: dict[str, Any] = {}
@@ -146,6 +148,17 @@ def describe_origin(origin: metadata.EntryPoint | LocalPlugin) -> str:
     if isinstance(origin, LocalPlugin):
         return origin.path
     return f"{origin.value} ({origin.dist.name} {origin.dist.version})" if origin.dist else origin.value
+
+
+def _check_fields(record: Any) -> None:
+    """Catch the slips that would otherwise surface far from the plugin."""
+    options = getattr(record, "options", None)
+    if options is not None and not (is_dataclass(options) or hasattr(options, "__struct_fields__")):
+        raise UsageError(f"the options of {record.name!r} must be a dataclass or a msgspec.Struct")
+    if any(isinstance(getattr(record, field, ()), str) for field in ("needs", "produces")):
+        raise UsageError(
+            f"the needs and produces of {record.name!r} must each be a tuple, such as ('model',)"
+        )
 
 
 def _replaces(record: object) -> bool:

@@ -84,6 +84,7 @@ _this_thread = threading.local()
 def prepare() -> None:
     """What a worker does as it starts, while the parent may still be planning."""
     gc.disable()
+    import onnx_fixtures._build.recording
     import onnx_fixtures._build.task  # noqa: F401
 
     gc.freeze()

@@ -15,7 +15,7 @@ from onnx import TensorProto, TypeProto, ValueInfoProto
 from onnx_fixtures._errors import CaseError
 from onnx_fixtures._onnx.reading import refuse_pointer
 from onnx_fixtures._values import codec
-from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.value import Value
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS: dict[int, Any] = {

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -12,9 +12,7 @@ from onnx_fixtures._errors import CaseError
 from onnx_fixtures._limits import MAX_TENSOR_BYTES
 from onnx_fixtures._onnx.reading import refuse_pointer
 from onnx_fixtures._values.types import describe_type, describe_value, normalized
-
-Value: TypeAlias = Any
-"""An array (a tensor), a list (a sequence), a dict (a map) or None (an empty optional)."""
+from onnx_fixtures._values.value import Value
 
 # By kind of type: its message, the code that a container gives it, and the stem of its field there.
 _KINDS: dict[str, tuple[Any, int, str]] = {

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from onnx_fixtures._results import Drift, Tolerance
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.types import describe_value, is_inexact, normalized
+from onnx_fixtures._values.value import Value
 
 _PICTURE_ROWS, _PICTURE_COLUMNS = 24, 48
 _OFF_SCALE = 1e9

@@ -8,7 +8,7 @@ from onnx_fixtures._errors import CaseError
 from onnx_fixtures._tree.layout import Role
 from onnx_fixtures._values import codec
 from onnx_fixtures._values.bundle import decode_bundle, encode_bundle, needs_bundle
-from onnx_fixtures._values.codec import Value
+from onnx_fixtures._values.value import Value
 
 
 def encode_side(

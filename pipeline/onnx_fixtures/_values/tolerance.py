@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnx_fixtures._results import Tolerance
-from onnx_fixtures._values.codec import Value
 from onnx_fixtures._values.types import is_inexact
+from onnx_fixtures._values.value import Value
 
 
 class _Precision(NamedTuple):

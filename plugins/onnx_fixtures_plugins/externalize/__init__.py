@@ -26,7 +26,7 @@ def onnx_fixtures_stages() -> Iterator[fx.Stage]:
     yield fx.Stage("externalize", _run, needs=("model",), produces=("weights",), options=ExternalizeOptions)
 
 
-def _run(ctx: "fx.StageContext", options: ExternalizeOptions) -> None:
+def _run(ctx: fx.StageContext, options: ExternalizeOptions) -> None:
     from onnx_fixtures_plugins.externalize.stage import run
 
     run(ctx, options)

@@ -32,13 +32,13 @@ def onnx_fixtures_model_sources() -> Iterator[fx.ModelSource]:
     yield fx.ModelSource("hub", _load_from_hub, prefix="hf://")
 
 
-def _run(ctx: "fx.StageContext", options: ModelOptions) -> None:
+def _run(ctx: fx.StageContext, options: ModelOptions) -> None:
     from onnx_fixtures_plugins.model.stage import run
 
     run(ctx, options)
 
 
-def _load_file(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
+def _load_file(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
     if "://" in source:
         raise fx.CaseError(
             f"no plugin serves the source {source}; `onnx-fixtures plugins` lists those that are loaded"
@@ -53,7 +53,7 @@ def _load_file(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -
     return fx.SourcedModel(path)
 
 
-def _load_from_hub(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
+def _load_from_hub(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
     from onnx_fixtures_plugins.model.hub import download
 
     return fx.SourcedModel(download(ctx, source))

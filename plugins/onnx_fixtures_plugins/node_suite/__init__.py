@@ -19,7 +19,7 @@ def _members(source: str) -> list[fx.SuiteMember]:
     return members()
 
 
-def _load(ctx: "fx.StageContext", source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
+def _load(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
     from onnx_fixtures_plugins.node_suite.cases import load
 
     return load(params["member"])

@@ -10,7 +10,7 @@ def onnx_fixtures_executors() -> Iterator[fx.Executor]:
     yield fx.Executor("ray", _execute)
 
 
-def _execute(execution: "fx.Execution") -> "Iterator[fx.Outcome]":
+def _execute(execution: fx.Execution) -> Iterator[fx.Outcome]:
     try:
         from onnx_fixtures_plugins.ray_executor.cluster import execute
     except ModuleNotFoundError as error:

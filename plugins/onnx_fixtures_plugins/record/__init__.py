@@ -11,7 +11,7 @@ def onnx_fixtures_stages() -> Iterator[fx.Stage]:
     yield fx.Stage("record", _run, needs=needs, produces=("outputs",), options=fx.RecordOptions, always=True)
 
 
-def _run(ctx: "fx.StageContext", options: fx.RecordOptions) -> None:
+def _run(ctx: fx.StageContext, options: fx.RecordOptions) -> None:
     from onnx_fixtures_plugins.record.stage import run
 
     run(ctx)

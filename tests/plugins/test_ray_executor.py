@@ -1,0 +1,133 @@
+"""A real cluster of two nodes. `make test-ray` gives these tests a network of loopback alone."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from onnx_fixtures.testing import Tree
+from samples import SCRIPT, dense
+
+pytestmark = pytest.mark.ray
+
+# The first time, it says where it runs and waits. Run again, it goes through.
+STALLS_ONCE = """
+import os, time
+if not os.path.exists({0!r}):
+    with open({0!r} + ".part", "w") as file:
+        file.write(str(os.getpid()))
+    os.rename(file.name, {0!r})
+    time.sleep(300)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
+        pytest.fail("Ray looks up outside addresses; run these tests with `make test-ray`")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    from ray.cluster_utils import Cluster
+
+    small = {"object_store_memory": 100 * 2**20}
+    nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
+    nodes.add_workers = lambda: nodes.add_node(num_cpus=2, **small)
+    yield nodes
+    nodes.shutdown()
+
+
+@pytest.fixture
+def node(cluster):
+    added = cluster.add_workers()
+    yield added
+    for each in list(cluster.worker_nodes):
+        cluster.remove_node(each, allow_graceful=False)
+
+
+def start(cluster, tree, report):
+    command = [sys.executable, "-m", "onnx_fixtures", "run", tree.path, "--executor", "ray", "--json", report]
+    return subprocess.Popen(
+        command, env=os.environ | {"RAY_ADDRESS": cluster.address}, stdout=subprocess.DEVNULL
+    )
+
+
+def results(process, report):
+    process.wait(240)
+    return {case["name"]: case for case in json.loads(report.read_text())["cases"]}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def fill(tree):
+    for number in range(10):
+        tree.add(f"test_{number}", dense(number), "[externalize]\n[inputs]\nsets = 2")
+    tree.add("g", recipe="[matrix]\nsize = [2, 3]", files={"model.py": SCRIPT})
+    tree.add("test_crash", files={"model.py": "import os; os.abort()"})
+    tree.add("test_hang", recipe="timeout = 3", files={"model.py": "while True: pass"})
+    return tree
+
+
+def test_the_same_bytes_timeouts_and_isolation_as_a_local_run(cluster, node, tmp_path):
+    local, remote = fill(Tree(tmp_path / "local")), fill(Tree(tmp_path / "remote"))
+    expected = {case.name: (case.status, case.message) for case in local.run().cases}
+    found = results(start(cluster, remote, tmp_path / "r.json"), tmp_path / "r.json")
+    assert {name: (case["status"], case["message"]) for name, case in found.items()} == expected
+    assert sorted(status for status, _ in expected.values()) == ["built"] * 12 + ["failed"] * 2
+    assert remote.snapshot() == local.snapshot()
+
+
+def test_a_lost_nodes_case_runs_again_elsewhere(cluster, node, tree, tmp_path):
+    mark = tmp_path / "mark"
+    tree.add("test_a", files={"model.py": STALLS_ONCE.format(str(mark)) + SCRIPT})
+    process = start(cluster, tree, tmp_path / "r.json")
+    wait_for(mark.exists)
+    cluster.add_workers()
+    cluster.remove_node(node, allow_graceful=False)
+    assert results(process, tmp_path / "r.json")["test_a"]["status"] == "built"
+    assert tree.check().ok
+
+
+def test_progress_names_the_case_and_its_stage(cluster, node, tree, monkeypatch):
+    from onnx_fixtures._run.session import Display, RunSession
+    from onnx_fixtures._run.settings import Settings
+
+    heard, display = set(), Display()
+    display.worker = lambda name, doing: heard.add(doing)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    tree.add("test_a", files={"model.py": "import time; time.sleep(4)\n" + SCRIPT})
+    assert RunSession([str(tree.path)], Settings(executor="ray"), display).run().ok
+    assert "test_a: model" in heard
+
+
+def test_ctrl_c_stops_the_remote_case_and_writes_the_report(cluster, node, tree, tmp_path):
+    mark = tmp_path / "mark"
+    tree.add("test_a", files={"model.py": STALLS_ONCE.format(str(mark)) + SCRIPT})
+    process = start(cluster, tree, tmp_path / "r.json")
+    wait_for(mark.exists)
+    worker = psutil.Process(int(mark.read_text()))
+    process.send_signal(signal.SIGINT)
+    assert (results(process, tmp_path / "r.json"), process.returncode) == ({}, 130)
+    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_no_cluster_is_misuse(cluster, tree, cli, tmp_path):
+    tree.add("test_a", dense())
+    done = cli(
+        "run",
+        tree.path,
+        "--executor",
+        "ray",
+        env=os.environ | {"RAY_TMPDIR": str(tmp_path), "RAY_ADDRESS": "no such"},
+    )
+    assert done.returncode == 2
+    assert "no Ray cluster answers" in done.stderr
