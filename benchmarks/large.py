@@ -46,9 +46,8 @@ def main() -> None:
     print("| Job | Time | Range | Largest process |\n|---|---|---|---|")
     for label, runs in found.items():
         times, memory = [run.seconds for run in runs], max(run.largest for run in runs)
-        print(
-            f"| {label} | {median(times):.1f} s | {min(times):.1f} to {max(times):.1f} s | {memory:,.0f} MiB |"
-        )
+        spread = f"{min(times):.1f} to {max(times):.1f} s"
+        print(f"| {label} | {median(times):.1f} s | {spread} | {memory:,.0f} MiB |")
 
 
 if __name__ == "__main__":

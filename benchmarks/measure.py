@@ -31,10 +31,8 @@ def prepare(work: Path) -> None:
         os.environ.pop(name, None)
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("onnx", "onnxruntime"))
-    cores = len(os.sched_getaffinity(0))
-    print(
-        f"{cores} cores of {cpu[1] if cpu else platform.machine()}, Python {platform.python_version()}, {versions}\n"
-    )
+    cores, kind = len(os.sched_getaffinity(0)), cpu[1] if cpu else platform.machine()
+    print(f"{cores} cores of {kind}, Python {platform.python_version()}, {versions}\n")
 
 
 def seconds(*command: object) -> float:

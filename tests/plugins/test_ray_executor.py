@@ -97,16 +97,16 @@ def test_a_lost_nodes_case_runs_again_elsewhere(cluster, node, tree, tmp_path):
     assert tree.check().ok
 
 
-def test_progress_names_the_case_and_its_stage(cluster, node, tree, monkeypatch):
+def test_progress_names_the_case_and_its_stage(cluster, node, tree, monkeypatch, tmp_path):
     from onnx_fixtures._run.session import Display, RunSession
     from onnx_fixtures._run.settings import Settings
 
-    heard, display = set(), Display()
-    display.worker = lambda name, doing: heard.add(doing)
+    heard, display = tmp_path / "heard", Display()
+    display.worker = lambda name, doing: doing == "test_a: model" and heard.touch()
+    waits = f"import os, time\nwhile not os.path.exists({str(heard)!r}): time.sleep(0.05)\n"
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
-    tree.add("test_a", files={"model.py": "import time; time.sleep(4)\n" + SCRIPT})
+    tree.add("test_a", recipe="timeout = 90", files={"model.py": waits + SCRIPT})
     assert RunSession([str(tree.path)], Settings(executor="ray"), display).run().ok
-    assert "test_a: model" in heard
 
 
 def test_ctrl_c_stops_the_remote_case_and_writes_the_report(cluster, node, tree, tmp_path):
