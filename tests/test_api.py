@@ -67,6 +67,8 @@ def test_a_case_from_a_file_with_a_recipe(tmp_path):
     ("inputs", "outputs", "words"),
     [
         ({"c": A}, (), "no input 'c'"),
+        ({"a": [1.0, 2.0, 3.0]}, (), "declared float32"),
+        ([A, B], (), "dict by name"),
         ({"a": A.astype("f8")}, (), "float64"),
         ({"a": A, "b": B}, {"y": A}, "3 of 3"),
     ],
@@ -75,6 +77,22 @@ def test_a_case_that_does_not_build_leaves_nothing(tmp_path, inputs, outputs, wo
     with pytest.raises(fx.CaseError, match=words):
         fx.create_case(tmp_path / "test_a", model(ADD), inputs, outputs)
     assert not (tmp_path / "test_a").exists()
+
+
+def test_given_outputs_get_a_tolerance_that_follows_them(tmp_path):
+    tiny = A * np.float32(1e-6)
+    case = fx.create_case(tmp_path / "test_a", model(ADD), {"a": tiny, "b": tiny}, {"y": 2 * tiny})
+    assert (case.path / "config.txt").exists()
+    with pytest.raises(AssertionError):
+        case.data_sets[0].assert_matches(0 * tiny)
+    with pytest.raises(fx.CaseError, match="3 of 3"):
+        fx.create_case(tmp_path / "test_b", model(ADD), {"a": tiny, "b": tiny}, {"y": 0 * tiny})
+
+
+def test_a_case_cannot_go_inside_another(tmp_path):
+    case = fx.create_case(tmp_path / "test_a", model(ADD))
+    with pytest.raises(fx.UsageError, match="within another case"):
+        fx.create_case(case.path / "inner", model(ADD))
 
 
 def test_a_folder_in_use_is_left_alone(tree):
@@ -95,3 +113,5 @@ def test_assert_matches_fails_on_anything_else(tmp_path, actual):
 def test_finding_no_case_is_an_error(tmp_path):
     with pytest.raises(fx.UsageError):
         fx.find_cases(tmp_path)
+    with pytest.raises(fx.UsageError):
+        fx.Case(tmp_path / "absent")

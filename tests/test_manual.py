@@ -111,6 +111,14 @@ def test_the_stage_example(tree, cli):
     assert table["properties"] == {"title": {"type": "string", "default": "Operators"}}
 
 
+def test_the_record_example(tree):
+    use_plugin(tree, example("plugins.md", "Replacing `record`"))
+    tree.add("test_a", NEG, "inputs.values.x.value = 0.123456")
+    assert only(tree.run(strict=True)).status == "built"
+    assert tree.case("test_a").data_sets[0].outputs["y"][0, 0] == np.float32(-0.1235)
+    assert only(tree.check()).status == "unchanged"
+
+
 def test_the_model_source_example(tree):
     use_plugin(tree, example("plugins.md", "Model source"))
     tree.add("test_a", recipe="[model]\nsource = 'op:Tanh'\nparams.size = 7")

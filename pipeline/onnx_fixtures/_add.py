@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from onnx import ModelProto
+from onnx import ModelProto, ValueInfoProto
 
 from onnx_fixtures._build.model_writing import flat_name
 from onnx_fixtures._cases import Case
@@ -17,10 +17,11 @@ from onnx_fixtures._errors import CaseError, UsageError
 from onnx_fixtures._onnx import external
 from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._onnx.reading import read_model
-from onnx_fixtures._run.commands import check, run
-from onnx_fixtures._tree.layout import HIDDEN, RECIPE, Role
+from onnx_fixtures._run.commands import run
+from onnx_fixtures._tree.layout import HIDDEN, RECIPE, Role, list_folder
 from onnx_fixtures._values.sides import encode_side
-from onnx_fixtures._values.types import normalized
+from onnx_fixtures._values.tolerance import default_tolerance
+from onnx_fixtures._values.types import describe_type, describe_value, fits, normalized
 from onnx_fixtures._values.value import Value
 
 _Values = Mapping[str, Value]
@@ -42,26 +43,46 @@ def create_case(
     """
     folder, existed = Path(path), os.path.exists(path)
     proto, files = _model_files(model if isinstance(model, ModelProto) else Path(model))
-    slots = Model("", proto, Path, Path, b"")
-    sides: list[tuple[Role, Any, Any]] = [("input", inputs, slots.inputs), ("output", outputs, slots.outputs)]
-    for role, sets, declared in sides:
-        for number, values in enumerate([sets] if isinstance(sets, Mapping) else sets):
-            if unknown := values.keys() - (names := [slot.name for slot in declared]):
-                raise CaseError(f"the model has no {role} {min(unknown)!r}; it has {names}")
-            arrays = {name: normalized(value) for name, value in values.items()}
-            files.update(encode_side(f"test_data_set_{number}", role, declared, arrays))
-    _lay_down(folder, files, recipe or {})
+    slots, tables = Model("", proto, Path, Path, b""), dict(recipe or {})
+    files |= _data_sets("input", inputs, slots.inputs)[0]
+    given, values = _data_sets("output", outputs, slots.outputs)
+    if values:
+        # Supplied outputs would otherwise be held to the runner's default, which small values pass as zeros.
+        tolerance = default_tolerance(values, through_single=True)
+        tables["record"] = {"rtol": tolerance.rtol, "atol": tolerance.atol, **tables.get("record", {})}
+    _lay_down(folder, files | given, tables)
     try:
-        # Complete data sets leave `run` nothing to do, so those are checked.
         (result,) = run(folder).cases
-        if result.status == "unchanged":
-            (result,) = check(folder).cases
         if not result.ok:
             raise CaseError(f"{folder.name}: {result.message}")
     except BaseException:
         _clear(folder, existed)
         raise
     return Case(folder)
+
+
+def _data_sets(
+    role: Role, given: _Values | Sequence[_Values], slots: list[ValueInfoProto]
+) -> tuple[_Files, list[Value]]:
+    files: _Files = {}
+    everything, declared = list[Value](), {slot.name: slot.type for slot in slots}
+    for number, values in enumerate([given] if isinstance(given, Mapping) else given):
+        if not isinstance(values, Mapping):
+            raise CaseError(
+                f"give the {role}s as a dict by name, or a list of those; the model's are {list(declared)}"
+            )
+        arrays = {name: normalized(value) for name, value in values.items()}
+        for name, value in arrays.items():
+            if name not in declared:
+                raise CaseError(f"the model has no {role} {name!r}; it has {list(declared)}")
+            if not fits(value, declared[name]):
+                wanted = describe_type(declared[name])
+                raise CaseError(
+                    f"{role} {name!r} is {describe_value(value)}, and the model declared {wanted}"
+                )
+        files.update(encode_side(f"test_data_set_{number}", role, slots, arrays))
+        everything += arrays.values()
+    return files, everything
 
 
 def add_case(source: str, folder: Path, recipe: dict[str, Any]) -> None:
@@ -106,6 +127,11 @@ def _lay_down(folder: Path, files: _Files, recipe: Mapping[str, Any]) -> None:
     existed = folder.exists()
     if existed and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists and is not empty; choose a new folder, or use `run` to build it")
+    above = list_folder(str(folder.absolute().parent))
+    if above.models and above.data_sets:
+        raise UsageError(
+            f"{folder} would lie within another case, and count as its data set; put it beside that"
+        )
     if recipe:
         files = {RECIPE: tomli_w.dumps(recipe).encode(), **files}
     try:

@@ -22,6 +22,8 @@ class Case:
 
     def __init__(self, path: str | os.PathLike[str], name: str | None = None) -> None:
         self.path = Path(path).absolute()
+        if not self.path.is_dir():
+            raise UsageError(f"{os.fspath(path)} is not a folder")
         self.name = name or self.path.name
         self._listing = layout.list_folder(str(self.path))
 
@@ -74,6 +76,7 @@ class DataSet:
     ) -> None:
         """Assert that these outputs, by name or in order, match within the case's tolerance."""
         __tracebackhide__ = True
+        actual = [actual] if hasattr(actual, "dtype") else actual
         names, expected = [slot.name for slot in self.case.model.outputs], self.outputs
         if list(expected) != names:
             raise AssertionError(f"{self} stores {list(expected)} of the outputs {names}; build it first")

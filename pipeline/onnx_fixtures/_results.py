@@ -105,6 +105,8 @@ class Report(Struct, frozen=True, kw_only=True):
         found = Counter(case.status for case in self.cases)
         return {status: found[status] for status in STATUSES if found[status]}
 
+    __iter__ = None  # Or Python would iterate by calling __getitem__ with 0. Use `cases`.
+
     def __getitem__(self, name: str) -> CaseResult:
         for case in self.cases:
             if case.name == name:

@@ -21,6 +21,7 @@ def stage(body, name="mine", arguments='needs=("model",)'):
 
 
 TO_ABS = "model = ctx.model.load()\nmodel.graph.node[0].op_type = 'Abs'\nctx.write_model(model)"
+WITH_A_PATH = "import dataclasses, pathlib\n@dataclasses.dataclass\nclass Options:\n    file: pathlib.Path\n"
 CHANGES_MODEL = 'needs=("model",), produces=("model",)'
 
 
@@ -166,8 +167,10 @@ def test_a_stage_that_goes_wrong_fails_its_case_and_publishes_nothing(tree, body
         (stage("pass", arguments='needs="model"'), "'local'.*tuple"),
         (stage("pass", arguments="options=int"), "'local'.*dataclass"),
         (stage("pass", arguments='needs=("outputs",), produces=("inputs",)'), "cycle.*'local'"),
+        (stage("pass", "recrod", "replaces=True"), "'local'.*no stage 'recrod' to replace"),
+        (WITH_A_PATH + stage("pass", arguments="options=Options"), "'local'.*ctx.path"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_plugin_that_cannot_load_stops_the_run_and_is_named(tree, source, words):
     use_plugin(tree, source)
@@ -176,6 +179,20 @@ def test_a_plugin_that_cannot_load_stops_the_run_and_is_named(tree, source, word
     with pytest.raises(fx.UsageError, match=words):
         tree.run()
     assert tree.snapshot() == before
+
+
+def test_a_case_without_outputs_never_passes_a_check(tree):
+    tree.write("pipeline.toml", "disable_plugins = ['record']")
+    tree.add("test_a", NEG)
+    assert only(tree.run()).status == "built"
+    assert (only(tree.check()).status, only(tree.refresh()).status) == ("stale", "failed")
+
+
+def test_outputs_of_the_wrong_type_are_refused(tree):
+    body = "ctx.record({'test_data_set_0': {'y': ctx.run_data_set('test_data_set_0')['y'].astype('f8')}})"
+    use_plugin(tree, stage(body, "record", 'needs=("inputs",), produces=("outputs",), replaces=True'))
+    tree.add("test_a", NEG)
+    assert "float64[2,3], but the model declared float32[2,3]" in only(tree.run()).message
 
 
 def test_an_observer_that_raises_fails_the_run_and_stops_no_case(tree):

@@ -29,6 +29,8 @@ def test_strict_fails_on_warnings_that_are_not_allowed(tree):
     assert tree.run().ok
     for report in tree.run(strict=True), tree.check(strict=True):
         assert (only(report).status, codes(only(report))) == ("failed", {"constant-output"})
+    tree.write("test_a/case.toml", recipe + "expect.allow = ['constant_output']")
+    assert "did you mean 'constant-output'" in only(tree.run()).notes[0]
     tree.write("test_a/case.toml", recipe + "expect.allow = ['constant-output']")
     result = only(tree.run(strict=True))
     assert (result.status, result.warnings) == ("unchanged", ())

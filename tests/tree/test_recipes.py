@@ -69,7 +69,12 @@ def test_a_recipe_saved_on_windows_gives_the_same_files(tree):
         ("[record.options]\nthread = 2", "did you mean 'threads'?"),
         ("[record]\nbackend = 'refrence'", "did you mean 'reference'?"),
         ("timeout = 'long'", "timeout: Expected `float`"),
-        ("[externalize]\nfiles = 'many'", "externalize.files"),
+        ("[externalize]\nfiles = 'many'", "externalize.files must be one of 'none', 'one', 'per-tensor'"),
+        ("sets = 2", "it belongs under [inputs]"),
+        (
+            "[inputs.values]\nx = 3",
+            "inputs.values.x: Expected `table | array`, got `int`; write it as a table",
+        ),
         ("[record]\nrtol = -1.0", "record.rtol"),
         ("inputs = 3", "must be a table"),
         ("plugins = ['a.py']", "belongs in pipeline.toml"),
@@ -79,7 +84,7 @@ def test_a_recipe_saved_on_windows_gives_the_same_files(tree):
         ("a = " + "[" * 5000, "cannot read case.toml"),
         ("[inputs]".encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_bad_recipe_fails_its_case_alone_and_says_why(tree, recipe, words):
     tree.add("test_bad", NEG, files={"case.toml": recipe})

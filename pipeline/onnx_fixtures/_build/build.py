@@ -90,8 +90,7 @@ class Build(Fixture):
         slots, present = self.slots("input"), self.side(data_set, "input")
         if unknown := values.keys() - {slot.name for slot in slots}:
             raise CaseError(f"the model has no input {min(unknown)!r}")
-        if not self.state.spec.in_suite:
-            self.check_fit(data_set, "input", values)
+        self.check_fit(data_set, "input", values)
         for name, content in encode_side(data_set, "input", slots, values, present).items():
             if name not in self.workspace.supplied:
                 self.put_bytes(record, name, content)

@@ -1,6 +1,5 @@
 """Taking a case through its stages: keeping each one that is up to date, and running the others."""
 
-import os
 from collections.abc import Collection
 from functools import cache
 
@@ -161,8 +160,6 @@ class _Pass:
             raise
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             raise CaseError(f"{stage.name}: {explain(error)}") from error
-        finally:
-            os.chdir("/")
         unknown = equal and not self.state.knows_sources and record.sources_digest == equal.sources_digest
         if equal and unknown and not equal.overwritten and "outputs" not in stage.produces:
             # Only running the stage could tell that its sources are the same. What it made before stands.

@@ -72,8 +72,7 @@ def _checked(build: Build, outputs: Mapping[str, Mapping[str, Value]], origin: s
                 f"{origin or 'the stage'} gave {list(given)}, and the model's outputs are {names}"
             )
         values[data_set] = {name: normalized(given[name]) for name in names}
-        if origin and not build.state.spec.in_suite:
-            build.check_fit(f"{origin} for {data_set}", "output", values[data_set])
+        build.check_fit(f"{origin} for {data_set}" if origin else data_set, "output", values[data_set])
     return values
 
 

@@ -18,7 +18,7 @@ from onnx_fixtures._run.job import Job, Outcome
 from onnx_fixtures._run.process import announce
 from onnx_fixtures._run.verdict import NO_BACKEND
 from onnx_fixtures._tree import publish
-from onnx_fixtures._tree.layout import JOURNAL
+from onnx_fixtures._tree.layout import CONFIG, JOURNAL, SIDECAR
 from onnx_fixtures._tree.lock import Lock, check_names
 from onnx_fixtures._tree.state import CaseState
 from onnx_fixtures._tree.vouching import still_holds, vouch
@@ -123,7 +123,7 @@ class _Task:
     def _reasons(self, state: CaseState, fixture: Fixture) -> list[str]:
         """Why the case needs building. One without a lock does not if its data sets are complete."""
         if state.lock or self.spec.elsewhere or JOURNAL in state.listing.hidden:
-            return state.reasons()
+            return state.reasons() or ([] if self.settings.command == "run" else gaps(fixture))
         if reasons := gaps(fixture):
             return reasons
         tables = state.setup.tables
@@ -134,6 +134,10 @@ class _Task:
             reasons.append("[model] asks for an opset")
         if tables.get("inputs", {}).get("sets", 0) > len(state.listing.data_sets):
             reasons.append("[inputs] asks for more data sets")
+        has_tolerance = CONFIG in state.listing.files or SIDECAR in state.listing.files
+        if {"rtol", "atol"} & tables.get("record", {}).keys() and not has_tolerance:
+            # `check` applies the recipe's tolerance as it is. Other consumers need the files.
+            reasons += [] if self.settings.command == "check" else ["[record] asks for a tolerance"]
         return reasons
 
     def _refuse_damage(self, state: CaseState, reasons: list[str]) -> None:
@@ -172,6 +176,8 @@ class _Task:
 
     def _verify(self, fixture: Fixture) -> Verdict:
         announce("checking")
+        if lacking := self.settings.writes and gaps(fixture):
+            raise CaseError(f"{lacking[0]}, and no stage makes them, so there is nothing to check")
         verdict = verify(fixture)
         self.warnings += verdict.warnings
         self.notes += verdict.notes

@@ -22,7 +22,7 @@ def _dims(
 ) -> dict[str, int | list[int]]:
     dims: dict[str, int | list[int]] = {}
     for text in texts:
-        if not (match := re.fullmatch(r"(.+)=\s*([0-9]+(?:\s*,\s*[0-9]+)*)", text)):
+        if not (match := re.fullmatch(r"([^=]+)=\s*([0-9]+(?:\s*,\s*[0-9]+)*)", text)):
             raise click.BadParameter(
                 f"write {text!r} as NAME=N, or as NAME=N,M for sizes that go round the data sets"
             )

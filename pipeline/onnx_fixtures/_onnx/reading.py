@@ -34,7 +34,8 @@ def parse_model(data: bytes, name: str) -> onnx.ModelProto:
 
 def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
     """Read a model in any format that `onnx.load` knows, leaving external weights where they are."""
-    path = Path(path)
+    if not (path := Path(path)).is_file():
+        raise CaseError(f"there is no model file {path}")
     form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
     if form == "protobuf":
         return parse_model(path.read_bytes(), path.name)

@@ -4,7 +4,7 @@ import hashlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
@@ -17,7 +17,7 @@ from onnx_fixtures._errors import CaseError, UsageError, explain
 from onnx_fixtures._plugins import hookspecs, records
 from onnx_fixtures._plugins.order import order_stages
 from onnx_fixtures._rules import OperatorRule
-from onnx_fixtures._tree.tables import HOST_KEYS, did_you_mean
+from onnx_fixtures._tree.tables import HOST_KEYS, check_options_type, did_you_mean
 
 
 class LocalPlugin(NamedTuple):
@@ -46,6 +46,7 @@ class Registry:
         self.origins: dict[str, metadata.EntryPoint | LocalPlugin] = {}
         self.declared: list[tuple[str, str, Any]] = []
         self._providers: dict[int, str] = {}
+        self._any_disabled = bool(plugins.disabled)
         self._load(plugins)
         self.stages = order_stages(self._collect("stages", records.Stage).values(), self.provider)
         self.model_sources: dict[str, records.ModelSource] = self._collect(
@@ -114,6 +115,14 @@ class Registry:
             if unmarked and callable(getattr(plugin, name)):
                 raise UsageError(f"{name} needs the decorator @onnx_fixtures.hookimpl")
 
+    def _replacement(self, stage: records.Stage, replaced: records.Stage | None) -> records.Stage:
+        """It runs for every case if the stage that it replaces did."""
+        if replaced is None and not self._any_disabled:
+            raise UsageError(f"plugin {self.provider(stage)!r}: there is no stage {stage.name!r} to replace")
+        heir = replace(stage, always=stage.always or bool(replaced and replaced.always))
+        self._providers[id(heir)] = self.provider(stage)
+        return heir
+
     def _collect(self, hook: str, kind: type) -> dict[str, Any]:
         found = []
         for impl in getattr(self.manager.hook, f"{hookspecs.PROJECT}_{hook}").get_hookimpls():
@@ -134,6 +143,8 @@ class Registry:
                     f"plugins {self.provider(by_name[name])!r} and {self.provider(record)!r} both declare "
                     f"the {kind.__name__} {name!r}; rename one, or switch one off with disable_plugins"
                 )
+            if isinstance(record, records.Stage) and record.replaces:
+                record = self._replacement(record, by_name.get(name))
             by_name[name] = record
         self.declared += [(kind.__name__, name, record) for name, record in by_name.items()]
         return by_name
@@ -155,6 +166,8 @@ def _check_fields(record: Any) -> None:
     options = getattr(record, "options", None)
     if options is not None and not (is_dataclass(options) or hasattr(options, "__struct_fields__")):
         raise UsageError(f"the options of {record.name!r} must be a dataclass or a msgspec.Struct")
+    if options is not None:
+        check_options_type(options)
     if any(isinstance(getattr(record, field, ()), str) for field in ("needs", "produces")):
         raise UsageError(
             f"the needs and produces of {record.name!r} must each be a tuple, such as ('model',)"

@@ -1,8 +1,10 @@
 """How `[expect]` and --strict turn what happened into a status."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from onnx_fixtures._results import CaseResult
+from onnx_fixtures._results import CaseResult, CaseWarning
 from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree.tables import Expect
 
@@ -11,7 +13,8 @@ NO_BACKEND = "no installed backend can run it"
 
 def apply_expectations(result: CaseResult, expect: Expect, settings: Settings) -> CaseResult:
     if expect.allow and result.warnings:
-        result = replace(result, warnings=tuple(w for w in result.warnings if w.code not in expect.allow))
+        left = tuple(warning for warning in result.warnings if warning.code not in expect.allow)
+        result = replace(result, warnings=left, notes=(*result.notes, *_near_misses(expect.allow, left)))
     if expect.fail and not settings.dry_run:
         if result.status in ("built", "refreshed", "unchanged"):
             message = f"it works now, but [expect] says that it fails ({expect.fail}); remove `fail`"
@@ -23,3 +26,14 @@ def apply_expectations(result: CaseResult, expect: Expect, settings: Settings) -
         message = f"--strict: {codes}; mend the cause, or list what is intended in [expect] allow"
         return replace(result, status="failed", message=message)
     return result
+
+
+def _near_misses(allowed: Sequence[str], warnings: Sequence[CaseWarning]) -> list[str]:
+    """Plugins bring codes of their own, so a misspelt one shows only beside the warning that it missed."""
+    from difflib import get_close_matches
+
+    return [
+        f"[expect] allow has {near!r}; did you mean {code!r}?"
+        for code in dict.fromkeys(warning.code for warning in warnings)
+        for near in get_close_matches(code, allowed, 1, 0.85)
+    ]

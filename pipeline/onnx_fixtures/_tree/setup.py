@@ -13,6 +13,7 @@ from onnx_fixtures._tree.tables import (
     RecordOptions,
     TreeKeys,
     did_you_mean,
+    keys_of,
     parse_table,
     pick,
 )
@@ -36,7 +37,9 @@ class Setup:
             if name in TreeKeys.__struct_fields__:
                 raise CaseError(f"{name!r} belongs in pipeline.toml")
             if name not in known and name not in recipe.plugins.disabled:
-                raise CaseError(f"unknown key {name!r}{did_you_mean(name, known)}")
+                homes = [stage.name for stage in self.registry.stages if name in keys_of(stage.options)]
+                advice = f"; it belongs under [{homes[0]}]" if homes else did_you_mean(name, known)
+                raise CaseError(f"unknown key {name!r}{advice}")
             if name not in HOST_KEYS and not isinstance(table, dict):
                 raise CaseError(f"{name!r} must be a table: [{name}]")
         self.keys = parse_table(pick(tables, HostKeys), HostKeys, "")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from onnx_fixtures._errors import CaseError
+from onnx_fixtures._errors import CaseError, UsageError
 
 T = TypeVar("T")
 
@@ -80,12 +80,43 @@ def parse_table(table: Mapping[str, Any], type: type[T], where: str) -> T:
         return msgspec.convert(table, type)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
+        if "[...]" in place:
+            place = place.replace("[...]", _entry_at_fault(table, type, str(error)), 1)
+        if problem.startswith("Expected `object"):
+            problem += "; write it as a table, such as { value = ... }" if "values." in place else ""
         place = (where + place.removesuffix("`")).removeprefix(".")
+        problem = problem.replace("`object", "`table")
         raise CaseError(f"{place}: {problem}" if place else problem) from error
+
+
+def _entry_at_fault(table: Mapping[str, Any], type: type, error: str) -> str:
+    """msgspec does not say which entry of a free-form table it refused, so each is tried alone."""
+    for key, entries in table.items():
+        for name in entries if isinstance(entries, dict) and f"$.{key}[...]" in error else ():
+            try:
+                msgspec.convert({**table, key: {name: entries[name]}}, type)
+            except msgspec.ValidationError:
+                return f".{name}"
+    return "[...]"
+
+
+def check_options_type(options: type) -> None:
+    """Refuse, as a plugin loads, a type that no recipe could be read into."""
+    try:
+        msgspec.json.schema(options)
+    except (TypeError, NameError) as error:
+        raise UsageError(
+            f"a recipe cannot be read into {options.__name__} ({error}); use the types of TOML, "
+            "and for a file a str, which ctx.path() resolves"
+        ) from error
 
 
 def pick(table: Mapping[str, Any], type: type[Struct]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key in type.__struct_fields__}
+
+
+def keys_of(options: type | None) -> list[str]:
+    return [field.encode_name for field in getattr(_type_info(options or NoOptions), "fields", ())]
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -100,13 +131,17 @@ def _type_info(type: type) -> msgspec.inspect.Type:
     return msgspec.inspect.type_info(type)
 
 
-def _refuse_unknown(value: object, info: msgspec.inspect.Type, where: str) -> None:
+def _refuse_unknown(value: object, info: msgspec.inspect.Type, where: str, sole: bool = True) -> None:
+    """`sole` is false where `info` is only one of several types that the value may have."""
     kinds = msgspec.inspect
     if isinstance(info, kinds.Metadata):
-        _refuse_unknown(value, info.type, where)
+        _refuse_unknown(value, info.type, where, sole)
     elif isinstance(info, kinds.UnionType):
-        for member in info.types:
-            _refuse_unknown(value, member, where)
+        members = [member for member in info.types if not isinstance(member, kinds.NoneType)]
+        for member in members:
+            _refuse_unknown(value, member, where, len(members) == 1)
+    elif isinstance(info, kinds.LiteralType) and sole and isinstance(value, str) and value not in info.values:
+        raise CaseError(f"{where} must be one of {', '.join(map(repr, info.values))}, not {value!r}")
     elif isinstance(value, list) and isinstance(info, kinds.CollectionType):
         for item in value:
             _refuse_unknown(item, info.item_type, where)
