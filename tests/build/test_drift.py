@@ -1,10 +1,11 @@
 """An expected output is never replaced in silence."""
 
 import numpy as np
+import onnx
 import pytest
 
 import onnx_fixtures as fx
-from samples import NEG, SCRIPT, changed, codes, load, lock_of, only, stamps, statuses, use_wobbly
+from samples import NEG, SCRIPT, changed, codes, dense, load, lock_of, only, stamps, statuses, use_wobbly
 
 VALUES = "[inputs.values]\nx = { value = [[1, 2, 3], [4, 0, -8]] }\n"
 ORACLE = SCRIPT + "\ndef expected(inputs):\n    return {'y': -inputs['x'].astype('float64')}\n"
@@ -177,3 +178,47 @@ def test_an_unknown_backend_flag_is_misuse(tree):
     tree.add("test_a", NEG)
     with pytest.raises(fx.UsageError, match="did you mean 'reference'"):
         tree.check(backend="referense")
+
+
+@pytest.mark.parametrize("edit", ["rename", "notes", "layout"])
+def test_drift_is_not_slipped_in_with_an_edit_that_changes_no_arithmetic(tree, upgrade, edit):
+    folder = tree.add("test_a", dense())
+    tree.run()
+    proto = dense()
+    if edit == "notes":
+        proto.doc_string = proto.graph.node[0].doc_string = proto.producer_version = "new"
+    (folder / "model.onnx").unlink()
+    name = "net.onnx" if edit == "rename" else "model.onnx"
+    onnx.save(proto, folder / name, save_as_external_data=edit == "layout", location="w.bin")
+    upgrade(1.5)
+    assert only(tree.run()).status == "drifted"
+    tree.write(f"test_a/{name}", dense(seed=1).SerializeToString())
+    assert only(tree.run()).status == "built"
+
+
+def test_random_outputs_drift_when_the_recipe_changes_the_backend(tree):
+    tree.add("test_a", RANDOM)
+    tree.run()
+    tree.write("test_a/case.toml", "record.backend = 'reference'")
+    assert [only(command()).status for command in (tree.run, tree.refresh, tree.check)] == [
+        "drifted",
+        "refreshed",
+        "unchanged",
+    ]
+
+
+def test_check_tries_a_case_that_is_expected_to_fail(tree):
+    recipe = "expect.fail = 'for now'"
+    tree.add("test_fails", NEG.replace("Neg", "Nope"), recipe)
+    tree.add("test_works", NEG, recipe)
+    before = stamps(tree.path)
+    assert statuses(tree.check()) == {"test_fails": "skipped", "test_works": "failed"}
+    assert stamps(tree.path) == before
+
+
+def test_expect_fail_does_not_excuse_an_edited_file(tree):
+    tree.add("test_a", NEG)
+    tree.run()
+    tree.write("test_a/case.toml", "expect.fail = 'for now'")
+    tree.write("test_a/config.txt", "")
+    assert (only(tree.check()).status, only(tree.run()).status) == ("stale", "failed")

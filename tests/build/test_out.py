@@ -111,3 +111,16 @@ def test_refresh_works_there(tree, out, monkeypatch):
     assert result.status == "refreshed", result.message
     assert load(out / "test_a/test_data_set_0/output_0.pb")[0].tolist() == [-2, -4, -6]
     assert only(fx.check(out)).status == only(tree.run(out=out)).status == "unchanged"
+
+
+@pytest.mark.parametrize("kind", ["the same bytes", "another name", "built in place"])
+def test_a_case_that_was_already_there_is_not_taken_over(tree, out, kind):
+    tree.add("test_a", NEG)
+    shutil.copytree(tree.path, out)
+    if kind == "another name":
+        (out / "test_a/model.onnx").rename(out / "test_a/net.onnx")
+    elif kind == "built in place":
+        fx.run(out)
+    before = stamps(out)
+    assert "was not built with --out" in only(tree.run(out=out)).message
+    assert stamps(out) == before

@@ -1,5 +1,7 @@
 """A file that the pipeline did not build is the user's."""
 
+import shutil
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -216,4 +218,43 @@ def test_the_folders_own_model_is_converted_only_with_out(tree, tmp_path):
     assert "--out" in only(tree.run()).message
     assert only(tree.run(out=tmp_path / "out")).status == "built"
     assert onnx.load(tmp_path / "out/test_a/model.onnx").opset_import[0].version == 21
+    assert tree.snapshot() == before
+
+
+@pytest.mark.parametrize("folder", ["a_bug", "test_data_set_7", "z_bug"])
+@pytest.mark.parametrize("recipe", ["inputs.sets = 3", "inputs.values.a = [{ value = 1 }, { value = 2 }]"])
+def test_stored_data_sets_stay_when_the_users_comes_and_goes(tree, folder, recipe):
+    tree.add("test_a", ADD, recipe)
+    tree.run()
+    before = tree.snapshot()
+    path = tree.write(f"test_a/{folder}/input_0.pb", pb(A))
+    assert only(tree.run()).status == "built"
+    assert [name for name in changed(before, tree.snapshot()) if folder not in name] == ["test_a/case.lock"]
+    shutil.rmtree(path.parent)
+    assert only(tree.run()).status == "built"
+    assert tree.snapshot() == before
+
+
+def test_the_users_tolerance_goes_with_their_file(tree):
+    folder = tree.add("test_a", ADD, files={"config.txt": "per_sample_tolerance: 1000"})
+    tree.run()
+    (folder / "config.txt").unlink()
+    tree.run()
+    assert tree.case("test_a").tolerance.atol < 1e-3
+
+
+def test_a_surplus_data_set_that_holds_a_users_file_is_not_half_removed(tree):
+    tree.add("test_a", ADD, "inputs.sets = 2")
+    tree.run()
+    tree.write("test_a/test_data_set_1/.DS_Store", "")
+    tree.write("test_a/case.toml", "inputs.sets = 1")
+    before = tree.snapshot()
+    assert ".DS_Store" in only(tree.run()).message
+    assert tree.snapshot() == before
+
+
+def test_a_file_in_the_place_of_a_data_set(tree):
+    tree.add("test_a", ADD, files={SET: "mine"})
+    before = tree.snapshot()
+    assert "must be a real folder" in only(tree.run()).message
     assert tree.snapshot() == before

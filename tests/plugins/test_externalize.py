@@ -204,7 +204,7 @@ def test_putting_the_original_back_externalizes_it_again(tree):
     folder = tree.add("test_a", dense(), ALL_OUT)
     tree.run()
     first = tree.snapshot()
-    (folder / "model.onnx.data").unlink()
+    assert list(outside(folder)) == ["w"]
     tree.add("test_a", dense())
     assert only(tree.run()).status == "built"
     assert tree.snapshot() == first
@@ -214,7 +214,8 @@ def test_a_new_export_over_an_externalized_model(tree):
     folder = tree.add("test_a", dense(), ALL_OUT)
     tree.run()
     tree.add("test_a", dense(seed=1))
-    assert only(tree.run()).status == "built"
+    assert "no longer uses model.onnx.data" in only(tree.run()).notes[0]
+    assert (folder / "model.onnx.data").read_bytes() == noise(32, 32).tobytes()
     assert onnx.load(folder / "model.onnx").graph.initializer[0].raw_data == noise(32, 32, seed=1).tobytes()
     assert fx.check(folder).ok
 

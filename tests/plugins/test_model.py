@@ -254,3 +254,31 @@ def test_a_model_past_two_gigabytes_is_externalized_without_being_asked(tree):
     )
     tree.write("test_a/case.toml", "[externalize]\nfiles = 'none'")
     assert "limit of 2 GiB" in only(tree.run()).message
+
+
+def test_a_glob_passes_over_built_files(tree):
+    tree.add(
+        "test_a", recipe="model.depends = ['*.json', '*.t*']", files={"model.py": SCRIPT, "sizes.json": "[]"}
+    )
+    assert [only(tree.run(force=force)).status for force in (False, False, True)] == [
+        "built",
+        "unchanged",
+        "unchanged",
+    ]
+
+
+def test_a_neighbour_wins_over_a_library_that_the_worker_has_imported(tree):
+    script = "from random import OP\n" + SCRIPT.replace('"Neg"', "OP")
+    tree.add("test_a", files={"model.py": script, "random.py": "OP = 'Abs'"})
+    tree.add("test_b", files={"model.py": "import random; random.random()" + SCRIPT})
+    assert tree.run(jobs=1).ok
+    assert onnx.load(tree.path / "test_a/model.onnx").graph.node[0].op_type == "Abs"
+
+
+def test_the_order_of_a_table_in_params_counts(tree):
+    script = SCRIPT.replace("size=3):", "ops=()):\n    op, size = next(iter(ops)), 3")
+    for first, second in ("Abs", "Exp"), ("Exp", "Abs"):
+        tree.add(
+            "test_a", recipe=f"model.params.ops = {{ {first} = 1, {second} = 1 }}", files={"model.py": script}
+        )
+        assert built(tree).graph.node[0].op_type == first

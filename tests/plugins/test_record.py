@@ -56,3 +56,10 @@ def test_dropout_is_random_only_in_training(tree, training, expected):
     tree.add("test_a", text, f"inputs.values.t.value = {training}")
     assert codes(only(tree.run())) == expected
     assert only(tree.check()).status == "unchanged"
+
+
+def test_the_warning_about_a_folders_name_follows_a_rename(tree):
+    folder = tree.add("test_mnist", NEG)
+    assert codes(only(tree.run())) == codes(only(tree.run())) == {"runner-limit"}
+    folder.rename(tree.path / "test_digits")
+    assert only(tree.run(strict=True)).status == "unchanged"

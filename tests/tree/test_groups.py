@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import onnx_fixtures as fx
@@ -124,3 +126,44 @@ def test_a_broken_group_is_not_hidden_by_a_filter(tree):
     tree.run()
     tree.write("g/case.toml", "[matrix")
     assert statuses(tree.check(select="test_2")) == {"g": "failed"}
+
+
+def test_swapping_the_keys_gives_each_name_its_new_meaning(tree):
+    script = SCRIPT.replace("size=3):", "a=0, b=0):\n    size = 10 * a + b")
+    for matrix, size in ("a = [1, 2]\nb = [1, 2]", 12), ("b = [1, 2]\na = [1, 2]", 21):
+        tree.add("g", recipe=f"[matrix]\n{matrix}", files={"model.py": script} if size == 12 else {})
+        time.sleep(0.05)  # Old enough for the cache to vouch for.
+        tree.run()
+        assert tree.case("g/test_1_2").data_sets[0].inputs["x"].shape == (size,)
+
+
+@pytest.mark.parametrize("was", ["timeout = 60", "[matrix]\nsize = [2]"])
+def test_nothing_is_removed_while_no_new_child_builds(tree, was):
+    tree.add("g", recipe=was, files={"model.py": SCRIPT})
+    tree.run()
+    before = tree.snapshot()
+    group(tree, "typo = [1, 5]")
+    assert set(statuses(tree.run()).values()) == {"failed"}
+    tree.write("g/case.toml", was)
+    assert tree.run().ok
+    assert tree.snapshot() == before
+
+
+def test_a_case_that_became_a_group_under_a_filter_is_not_passed(tree):
+    tree.add("g", recipe="timeout = 60", files={"model.py": SCRIPT})
+    tree.run()
+    group(tree, "size = [2]")
+    assert tree.run(shard=(1, 1))["g"].status == "failed"
+    assert tree.check()["g"].status == tree.check(shard=(1, 1))["g"].status == "stale"
+    assert tree.run().ok
+    assert statuses(tree.check()) == {"g/test_2": "unchanged"}
+
+
+def test_check_reports_a_lost_group_lock_and_a_shard_its_dropped_variant(tree):
+    folder = group(tree, "size = [2, 4]")
+    tree.run()
+    (folder / "case.lock").unlink()
+    assert tree.check()["g"].status == "stale"
+    tree.run()
+    group(tree, "size = [2]")
+    assert tree.check(shard=(1, 1))["g/test_4"].status == "stale"

@@ -12,7 +12,7 @@ from onnx_fixtures._errors import CaseError
 from onnx_fixtures._plugins.records import InputGenerator, ModelSource, Stage
 from onnx_fixtures._results import CaseWarning, Tolerance
 from onnx_fixtures._rules import OperatorRule
-from onnx_fixtures._tree import layout, state
+from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import StageRecord
 from onnx_fixtures._tree.recipe import resolve
 from onnx_fixtures._values.value import Value
@@ -29,8 +29,9 @@ T = TypeVar("T")
 class StageContext:
     """The case as earlier stages left it. The host makes these.
 
-    A stage never sees what it wrote in an earlier build, and nothing that it writes reaches the tree
-    until every stage has succeeded. Declare each file that it reads with `path`, `glob` or `depend`.
+    A stage does not see what it wrote in an earlier build (stored inputs aside), and nothing that it writes
+    reaches the tree until every stage has succeeded. Declare each file that it reads with `path`, `glob` or
+    `depend`.
     """
 
     def __init__(self, build: Build, stage: Stage, record: StageRecord) -> None:
@@ -38,7 +39,7 @@ class StageContext:
 
     @property
     def name(self) -> str:
-        """The name of the case's folder."""
+        """The name of the case's folder. Renaming it rebuilds nothing, so no file should depend on it."""
         return os.path.basename(self._build.state.spec.folder)
 
     @property
@@ -76,7 +77,7 @@ class StageContext:
         base = os.path.relpath(getattr(text, "folder", spec.home), spec.folder)
         pattern = path if os.path.isabs(text) else os.path.join(glob.escape(base), text.replace("\\", "/"))
         pattern = os.path.relpath(os.path.join(spec.folder, pattern), spec.folder)
-        if not (names := state.find(spec.folder, pattern)):
+        if not (names := self._build.state.find(pattern)):
             raise CaseError(f"no file matches {text}; paths are relative to the recipe that names them")
         self._record.globs[pattern] = names
         return [self.depend(os.path.join(spec.folder, name)) for name in names]

@@ -59,14 +59,16 @@ class _Pass:
             return set()
         for name, settings in self.state.setup.settings(self.state.spec.home).items():
             step, was = steps[name], self.old.get(name)
-            same = was and was.fingerprint == self._fingerprint(step.stage, settings) and self._is_intact(was)
-            may_keep = same and name not in self.again
-            if was and may_keep and name not in self.needed and self._sources_hold(name):
+            if was and (name in self.again or was.fingerprint != self._fingerprint(step.stage, settings)):
+                was = None
+            whole = was and was.supplied == self._supplied(step.stage) and self._is_intact(was)
+            holds = was and self._sources_hold(name)
+            if was and whole and holds and name not in self.needed:
                 self._keep(name, was)
             elif lost := self._writers_of_lost():
                 return lost
             else:
-                self._run(step, settings, was if may_keep else None)
+                self._run(step, settings, was if whole else None, was if holds else None)
             if name == until:
                 return set()
         return self._writers_of_lost()
@@ -74,10 +76,9 @@ class _Pass:
     def _run_standalone(self, steps: dict[str, Step]) -> None:
         """With no sources to compare, every stage stands but those that were asked for."""
         staged = {file for record in self.old.values() for file in record.files}
+        # The rest are copies of the user's files.
         for file in (self.state.lock.files.keys() if self.state.lock else set()) - staged:
-            self.workspace.files.put(
-                file, self.workspace.stored(file) or _LOST
-            )  # Copies of the user's files.
+            self.workspace.files.put(file, self.workspace.stored(file) or _LOST)
         for name, old in self.old.items():
             if name in self.again:
                 self._run(steps[name], old.settings)
@@ -98,13 +99,36 @@ class _Pass:
 
     def _fingerprint(self, stage: Stage, settings: str) -> str:
         needs = {need: result for need in stage.needs if (result := self.build.results.get(need))}
-        theirs, supplied = {}, self.workspace.supplied
-        if "inputs" in stage.produces or "outputs" in stage.produces:
-            for name in filter(layout.is_fixture_data, supplied):
-                if "outputs" in stage.produces or layout.role_of(name) == "input":
-                    theirs[name] = self.workspace.hash(self.workspace.files[name])
-            theirs.update(dict.fromkeys(self.state.supplied_sets(), ""))
-        return combine(settings, pairs(needs), pairs(theirs))
+        return combine(settings, pairs(needs))
+
+    def _supplied(self, stage: Stage) -> str:
+        if "inputs" not in stage.produces and "outputs" not in stage.produces:
+            return ""
+        theirs = dict.fromkeys(self.state.supplied_sets(), "")
+        for name in filter(layout.is_fixture_data, self.workspace.supplied):
+            if "outputs" in stage.produces or layout.role_of(name) == "input":
+                theirs[name] = self.workspace.hash(self.workspace.files[name])
+        return combine(pairs(theirs)) if theirs else ""
+
+    def _carry_inputs(self, record: StageRecord, old: StageRecord) -> None:
+        """Stored inputs stay when a data set beside them comes, goes or needs mending."""
+        assert self.state.lock
+        mixed = {name.partition("/")[0] for name in (*self.workspace.supplied, *self.state.lock.sources)}
+        by_set: dict[str, list[str]] = {}
+        for name in filter(layout.role_of, old.files):
+            by_set.setdefault(name.partition("/")[0], []).append(name)
+        for data_set in by_set.keys() - mixed:
+            self.workspace.data_sets.add(data_set)
+        for data_set, names in by_set.items():
+            blobs = {
+                n: blob for n in names if n not in old.overwritten and (blob := self.workspace.stored(n))
+            }
+            for name in names if data_set not in mixed and len(blobs) == len(names) else ():
+                self.build.put(record, name, blobs[name])
+        if record.files:
+            record.globs, record.warnings = dict(old.globs), list(old.warnings)
+            for source in old.sources:
+                self.build.depend(record, source)
 
     def _keep(self, name: str, old: StageRecord) -> None:
         build, lock = self.build, self.state.lock
@@ -140,8 +164,10 @@ class _Pass:
         _Pass(aside, list(self.old), ()).run(until=stage)
         return aside.shared.get(shared, lambda: None)()
 
-    def _run(self, step: Step, settings: str, equal: StageRecord | None = None) -> None:
-        """`equal` is the stage's last record, if only its sources might differ."""
+    def _run(
+        self, step: Step, settings: str, equal: StageRecord | None = None, alike: StageRecord | None = None
+    ) -> None:
+        """The stage's last record is `equal` if only its sources might differ, and `alike` if they hold."""
         build, stage = self.build, step.stage
         record = build.records[stage.name] = StageRecord(settings)
         announce(stage.name)
@@ -150,8 +176,12 @@ class _Pass:
                 build.depend(record, own)
                 for name in self.workspace.model.data_files:
                     build.depend(record, name)
+            if alike and makes(stage, "inputs"):
+                self._carry_inputs(record, alike)
+            notes = alike.notes if alike and record.files else {}
             stage.run(StageContext(build, stage, record), step.options)
-            record.fingerprint = self._fingerprint(stage, settings)
+            record.notes = notes | record.notes | notes  # The old ones, in their order, then the new.
+            record.fingerprint, record.supplied = self._fingerprint(stage, settings), self._supplied(stage)
             if self.state.spec.elsewhere:
                 record.sources_digest = digest([build.sources[name] for name in sorted(record.sources)])
             self._note_results(stage, record)

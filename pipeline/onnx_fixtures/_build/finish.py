@@ -1,5 +1,6 @@
 """From a finished build to the new lock, and to the files that differ."""
 
+import contextlib
 import hashlib
 import os
 
@@ -33,6 +34,10 @@ def finish(build: Build) -> tuple[Lock, bool]:
     if differs:
         try:
             publish.commit(state.spec.target, changes, content, durable=bool(workspace.relaid))
+        except BaseException:
+            with contextlib.suppress(OSError):
+                publish.sweep(state.spec.target)
+            raise
         finally:
             workspace.discard(published=[change.temporary or "" for change in changes])
         state.target_files.add(layout.LOCK)
@@ -62,6 +67,7 @@ def _new_lock(build: Build) -> Lock:
         standalone = replace(carried, supplied=theirs) if carried else state.carried()
     for record in build.records.values():
         record.sources.sort()
+        record.files.sort()
     sources = {name: build.sources[name] for record in build.records.values() for name in record.sources}
     sources.update((name, workspace.hash(workspace.files[name])) for name in theirs)
     return Lock(
@@ -88,22 +94,28 @@ def _changes(build: Build, lock: Lock) -> list[Change]:
         lock.files.keys() | (workspace.relaid & workspace.files.keys()), key=lambda n: (layout.is_model(n), n)
     ):
         was = state.target_hash(name) if name.partition("/")[0] in there else None
+        if was and name not in ours:
+            raise CaseError(f"{name} is yours, and the pipeline would have to replace it; move or remove it")
         if was != workspace.hash(blob := workspace.files[name]):
-            if was and name not in ours:
-                raise CaseError(
-                    f"{name} is yours, and the pipeline would have to replace it; move or remove it"
-                )
             changes.append(Change(name, workspace.stage(blob), was))
     for name in sorted(ours - lock.files.keys() - (workspace.relaid & workspace.files.keys())):
         if os.path.lexists(f"{state.spec.target}/{name}"):
             changes.append(Change(name, None, state.target_hash(name)))
+    gone = {change.name for change in changes if not change.temporary}
+    for data_set in sorted(set(state.listing.data_sets) - set(lock.data_sets)):
+        if rest := [
+            f for f in sorted(os.listdir(f"{state.spec.target}/{data_set}")) if f"{data_set}/{f}" not in gone
+        ]:
+            raise CaseError(
+                f"the recipe no longer yields {data_set}, but {rest[0]} in it is yours; move or remove it"
+            )
     return changes
 
 
 def _essence(lock: Lock) -> object:
     """What must differ before a lock is written again. A newer backend's warnings alone are not enough."""
     stages = {
-        name: (record.fingerprint, record.results, record.sources_digest)
+        name: (record.fingerprint, record.supplied, record.results, record.sources_digest)
         for name, record in lock.stages.items()
     }
     sources = None if lock.standalone else (lock.sources, [record.globs for record in lock.stages.values()])

@@ -14,9 +14,9 @@ from onnx_fixtures._errors import CaseError, UnsupportedError
 from onnx_fixtures._limits import MAX_MODEL_BYTES
 from onnx_fixtures._onnx import external
 from onnx_fixtures._onnx.graph import walk_tensors
-from onnx_fixtures._onnx.lossless import same_model
 from onnx_fixtures._onnx.model import Model
 from onnx_fixtures._onnx.reading import parse_model, read_model
+from onnx_fixtures._onnx.sameness import same_model
 from onnx_fixtures._plugins.records import Stage
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.lock import StageRecord
@@ -49,13 +49,14 @@ def write_model(
     else:
         content, folders = _serialize(build, source, parts), None
         proto = parse_model(content, name)
-    if b"location" in content and _gather(build, record, proto, parts, old, folders):
+    own = name in workspace.supplied and not build.state.spec.elsewhere
+    reused = _reuse_leftovers(build, parts, old) if own and old else {}
+    if b"location" in content and _gather(build, record, proto, parts, old, folders, reused):
         content = proto.SerializeToString()
     files = {name: Blob(content), **parts}
     new = workspace.open_model(name, files, proto)
     files = {file: files[file] for file in (name, *new.data_files)}
     before = [name, *old.data_files] if old else []
-    own = name in workspace.supplied and not build.state.spec.elsewhere
     for file in before if own else ():
         build.depend(record, file)
     if _same_files(build, before, files):
@@ -83,6 +84,24 @@ def write_model(
             build.put(record, file, blob)
     workspace.set_model(new)
     build.trials.clear()
+
+
+def _reuse_leftovers(build: Build, parts: dict[str, Blob], model: Model) -> dict[str, str]:
+    """When the user puts a model back, the data files of its last layout are still there.
+
+    One with the right content is used again, under its name. The result gives those names, by location.
+    """
+    workspace, lock, reused = build.workspace, build.state.lock, {}
+    were = [r.sources for r in (lock.stages.values() if lock else ()) if model.name in r.sources]
+    leftovers = set.intersection(workspace.supplied, *map(set, were)) if were else set()
+    by_hash = {workspace.hash(blob): location for location, blob in parts.items()}
+    for name in sorted(leftovers - {model.name, *model.data_files}):
+        if location := by_hash.pop(workspace.hash(workspace.files[name]), None):
+            reused[location], parts[name] = name, workspace.files[name]
+            del parts[location]
+        elif len(were) > 1:
+            build.notes.append(f"the model no longer uses {name}; remove it if nothing else does")
+    return reused
 
 
 def _same_files(build: Build, before: list[str], files: dict[str, Blob]) -> bool:
@@ -117,7 +136,7 @@ def _relay(build: Build, before: list[str], files: dict[str, Blob]) -> None:
     """Replace the user's model files with new ones, which are theirs in turn."""
     workspace = build.workspace
     for file, blob in files.items():
-        if file in workspace.files and file not in before:
+        if workspace.files.get(file, blob) is not blob and file not in before:
             raise CaseError(f"{file} is yours, and the pipeline would have to replace it; move or remove it")
         workspace.files.put(file, blob)
         build.sources[file] = workspace.hash(blob)
@@ -138,9 +157,10 @@ def _gather(
     parts: dict[str, Blob],
     old: Model | None,
     folders: list[Path] | None,
+    reused: dict[str, str],
 ) -> bool:
     """Find the data files that the model names, and flatten their names. True if that changed the model."""
-    renamed, changed = {location: location for location in parts}, False
+    renamed, changed = {location: location for location in parts} | reused, False
     for tensor in external.external_tensors(proto):
         location = external.span_of(tensor).location
         if location not in renamed:

@@ -10,6 +10,7 @@ from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.verify import DriftError, changes_since, inputs_digest, recipe_tolerance
 from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._errors import CaseError, RunError, UnsupportedError
+from onnx_fixtures._onnx.sameness import identity
 from onnx_fixtures._results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
@@ -33,7 +34,7 @@ def record(
     values = _checked(build, outputs, origin)
     options = build.state.setup.record
     new = Recorded(
-        model=build.results.get("model", ""),
+        model=_identity(build),
         inputs={name: inputs_digest(build, name) for name in values},
         backend=_engine(build, origin),
         origin=str(origin),
@@ -76,6 +77,15 @@ def _checked(build: Build, outputs: Mapping[str, Mapping[str, Value]], origin: s
     return values
 
 
+def _identity(build: Build) -> str:
+    """Working it out reads every weight, so it is taken from the lock while the model is the same."""
+    lock = build.state.lock
+    results = [r.results["model"] for r in (lock.stages.values() if lock else ()) if "model" in r.results]
+    if lock and lock.recorded and results[-1:] == [build.results.get("model")]:
+        return lock.recorded.model
+    return identity(build.workspace.model)
+
+
 def _engine(build: Build, origin: str) -> Engine | None:
     try:
         engine = build.runner.engine
@@ -108,11 +118,10 @@ class _Reconciliation:
             name for data_set in values for name in build.side(data_set, "output")
         } & self.workspace.supplied
         self.ours = {name: self._stored(name) for name in values}
-        self.same_engine = bool(
-            old and old.backend and new.backend and old.backend.version == new.backend.version
-        )
+        was, now = old.backend if old else None, new.backend
+        self.is_upgrade = bool(was and now and was.name == now.name and was.version != now.version)
         self.random = random
-        if random and not self.same_engine and not all(self.ours.values()):
+        if random and self.is_upgrade and not all(self.ours.values()):
             self.ours = {name: {} for name in values}  # Half from each version could never be checked again.
         self.fresh = recipe_tolerance(
             build, suggested or default_tolerance(self._all(), through_single=self._single())
@@ -138,8 +147,8 @@ class _Reconciliation:
                     build.put(self.stage, file, Blob(files[file]))
                     written.append(values[name])
         was, now = self.old.backend if self.old else None, self.new.backend
-        if not written and was and now and replace(was, version=now.version) == now:
-            self.new.backend = was
+        if not written and was and now and was.name == now.name:
+            self.new.backend = replace(now, version=was.version)
         if not self.theirs and (not kept or any(zeros_would_pass(value, tolerance) for value in written)):
             tolerance = self._their_tolerance() or self.fresh
         for name, content in layout.tolerance_files(tolerance).items():
@@ -174,8 +183,9 @@ class _Reconciliation:
         """The tolerance that the outputs which are there are held to."""
         if theirs := self._their_tolerance():
             return theirs
-        old, new = self.old, self.new
-        if old and (old.asked_rtol, old.asked_atol) == (new.asked_rtol, new.asked_atol):
+        old, new, lock = self.old, self.new, self.build.state.lock
+        was_theirs = lock and (lock.sources.get(CONFIG) or lock.sources.get(SIDECAR))
+        if old and not was_theirs and (old.asked_rtol, old.asked_atol) == (new.asked_rtol, new.asked_atol):
             stored = {name: blob for name in (CONFIG, SIDECAR) if (blob := self.workspace.stored(name))}
             if tolerance := layout.read_tolerance(stored, lambda name: stored[name].read()):
                 return tolerance
@@ -188,7 +198,7 @@ class _Reconciliation:
             for name in self.build.side(data_set, "output")
             if name in self.theirs
         }
-        types_only = self.random and (bool(blobs) or not self.same_engine)
+        types_only = self.random and (bool(blobs) or self.is_upgrade or bool(self.new.origin))
         if not (blobs := blobs | self.ours[data_set]):
             return {}
         there = decode_side(data_set, "output", self.slots, blobs, lambda name: blobs[name].read())

@@ -1,6 +1,7 @@
 """What `run`, `check` and `refresh` do with one case."""
 
 import os
+import tempfile
 import time
 import traceback
 from collections.abc import Collection, Sequence
@@ -18,6 +19,7 @@ from onnx_fixtures._run.job import Job, Outcome
 from onnx_fixtures._run.process import announce
 from onnx_fixtures._run.verdict import NO_BACKEND
 from onnx_fixtures._tree import publish
+from onnx_fixtures._tree.hashes import Memo
 from onnx_fixtures._tree.layout import CONFIG, JOURNAL, SIDECAR
 from onnx_fixtures._tree.lock import Lock, check_names
 from onnx_fixtures._tree.state import CaseState
@@ -55,6 +57,7 @@ def perform(job: Job) -> Outcome:
         job._spec.target,
         replace(result, seconds=seconds),
         replace(memo, seconds=seconds).encode() if memo else b"",
+        task.tried,
     )
 
 
@@ -65,7 +68,7 @@ class _Task:
         self.lock: Lock | None = None
         self.warnings: list[CaseWarning] = []
         self.notes: list[str] = []
-        self.written = False
+        self.written = self.tried = False
         self.replaced: tuple[list[Drift], list[str]] = [], []
 
     def perform(self) -> CaseResult:
@@ -78,6 +81,13 @@ class _Task:
         fixture = stored_fixture(state, settings)
         reasons = self._reasons(state, fixture)
         if not settings.writes:
+            if (
+                reasons
+                and settings.command == "check"
+                and state.setup.keys.expect.fail
+                and self._works_aside(state)
+            ):
+                return self.result("unchanged")
             if reasons or (settings.force and state.lock):
                 return self.result("stale", "; ".join(reasons[:4]) or "--force rebuilds it")
             return self.result("unchanged") if settings.dry_run else self._check(state, fixture)
@@ -162,6 +172,7 @@ class _Task:
 
     def _build(self, state: CaseState, again: Collection[str], backend: str | None = None) -> bool:
         """True if the outputs were computed."""
+        self.tried = True
         build = build_case(state, self.settings, again, backend)
         with build.cleanup:
             self.warnings += build.warnings
@@ -174,8 +185,20 @@ class _Task:
         self.replaced = build.drifts, build.changes
         return build.computed
 
+    def _works_aside(self, state: CaseState) -> bool:
+        """For `check` on a case that is meant to fail: build it elsewhere, to see that it does."""
+        if self.spec.standalone or state.damage or JOURNAL in state.listing.hidden:
+            return False
+        self.tried = True
+        with tempfile.TemporaryDirectory() as aside:
+            build_case(CaseState(replace(self.spec, target=aside), Memo()), self.settings).cleanup.close()
+        # What is expected of a case that has been built may be drift, which a new build cannot show.
+        self.tried = not state.lock
+        return self.tried
+
     def _verify(self, fixture: Fixture) -> Verdict:
         announce("checking")
+        self.tried = True
         if lacking := self.settings.writes and gaps(fixture):
             raise CaseError(f"{lacking[0]}, and no stage makes them, so there is nothing to check")
         verdict = verify(fixture)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from onnx_fixtures._cases import Case, find_cases
 from onnx_fixtures._cli.describe import read_file
 from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._onnx.lossless import same_model
+from onnx_fixtures._onnx.sameness import same_model
 from onnx_fixtures._results import Tolerance
 from onnx_fixtures._tree import layout
 from onnx_fixtures._values.compare import compare

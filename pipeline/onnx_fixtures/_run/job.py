@@ -18,6 +18,8 @@ class Outcome:
     _target: str
     _result: CaseResult
     _memo: bytes = b""
+    # False where the case stopped before it was tried, which `[expect] fail` does not excuse.
+    _tried: bool = True
 
 
 @dataclass(frozen=True)

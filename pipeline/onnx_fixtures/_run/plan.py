@@ -9,6 +9,7 @@ import msgspec
 from onnx_fixtures._errors import CaseError, UsageError, explain
 from onnx_fixtures._plugins.registry import load_registry
 from onnx_fixtures._results import CaseResult
+from onnx_fixtures._run.group_updates import GroupUpdate
 from onnx_fixtures._run.places import Place, roots_of
 from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._run.verdict import apply_expectations
@@ -22,6 +23,8 @@ from onnx_fixtures._tree.setup import Setup, setup_for
 from onnx_fixtures._tree.state import CaseSpec
 from onnx_fixtures._tree.tables import Expect
 from onnx_fixtures._tree.vouching import still_holds
+
+_SOURCES = {"model.py", "model.onnxtxt"}
 
 
 class Planned(NamedTuple):
@@ -41,14 +44,8 @@ class _Settled(NamedTuple):
 _Item = Planned | _Settled | CaseResult
 
 
-class _GroupUpdate(NamedTuple):
-    place: Place
-    members: Group | None
-    dropped: list[str]
-
-
 class Planner:
-    """Planning writes nothing. What groups need written waits in `update_groups`."""
+    """Planning writes nothing. What groups need written waits in `updates`."""
 
     def __init__(self, paths: Sequence[str], settings: Settings, cache: Cache) -> None:
         self.settings, self._cache = settings, cache
@@ -58,7 +55,7 @@ class Planner:
         self._root_folders = {root.folder for root in self.roots}
         self._checked: set[str] = set()
         self._targets: dict[str, str] = {}
-        self._updates: list[_GroupUpdate] = []
+        self.updates: list[GroupUpdate] = []
 
     def cases(self) -> Iterator[Planned | CaseResult]:
         """Each selected case, or its result if it is known to be up to date or cannot even start."""
@@ -73,30 +70,6 @@ class Planner:
                     self.matched += 1
                     if self.settings.in_shard(name):
                         yield item.result if isinstance(item, _Settled) else item
-
-    def update_groups(self) -> Iterator[CaseResult]:
-        settings = self.settings
-        for place, members, dropped in self._updates:
-            kept = []
-            for name in dropped:
-                child = place.below(name)
-                if not settings.writes:
-                    yield child.result("stale", "the recipe no longer yields this case; `run` removes it")
-                    continue
-                try:
-                    groups.remove_child(child.target, force=settings.force)
-                    yield child.result("built", "removed, since the recipe no longer yields it")
-                except (CaseError, OSError) as error:
-                    kept.append(name)
-                    yield child.result("failed", explain(error))
-            if kept:
-                members = Group(sorted([*(members.children if members else ()), *kept]))
-            try:
-                if settings.writes:
-                    standalone = place.target != place.folder
-                    groups.write_group(place.target, members, standalone=standalone, force=settings.force)
-            except (CaseError, OSError) as error:
-                yield place.result("failed", explain(error))
 
     def _may_be_group(self, result: CaseResult) -> bool:
         try:
@@ -146,9 +119,7 @@ class Planner:
         if not self.settings.may_skip or not (voucher := still_holds(self._cache.get(place.target), context)):
             return None
         result = place.result("unchanged", warnings=voucher.warnings)
-        if voucher.warnings:
-            result = apply_expectations(result, Expect(voucher.allow), self.settings)
-        return _Settled(place, result)
+        return _Settled(place, apply_expectations(result, place.target, Expect(voucher.allow), self.settings))
 
     def _as_child(self, root: Place) -> _Item | None:
         """PATH as a case of the group above it, if it is one."""
@@ -197,7 +168,14 @@ class Planner:
             raise CaseError(
                 f"consumers would run {stray[0]} with this group's cases as data sets; move it out"
             )
-        self._plan_update(place, lock, children)
+        if children is None and not (
+            setup_for(recipe).source or listing.models or _SOURCES & {*listing.files}
+        ):
+            raise CaseError("the model's source is missing, so this group's cases are kept")
+        if elsewhere and lock and not lock.standalone:
+            raise CaseError(f"{LOCK} in the --out folder was not built with --out; move or remove it")
+        members = Group(sorted(children.params), children.listing) if children else None
+        self.updates.append(GroupUpdate(place, lock, members, self.settings))
         taken = {*own, *(children.params if children else ())}
         listing.folders[:] = [name for name in listing.folders if name not in taken]
         if children is None:
@@ -208,22 +186,6 @@ class Planner:
                 yield self._child(place.below(name), place.folder, recipe, children)
             except (CaseError, OSError) as error:
                 yield place.below(name).result("failed", explain(error))
-
-    def _plan_update(self, place: Place, lock: Lock | None, children: groups.Children | None) -> None:
-        if lock:
-            check_names(lock)
-        members = Group(sorted(children.params), children.listing) if children else None
-        before = lock.members.children if lock and lock.members else []
-        dropped = sorted(set(before) - set(members.children if members else ()))
-        if self.settings.select or self.settings.shard:
-            names = [place.below(name).name for name in (members.children if members else ())]
-            if not any(map(self.settings.matches, names)) or (lock and lock.files):
-                return
-            if dropped and members:
-                members, dropped = Group(sorted([*members.children, *dropped])), []
-        unfinished = bool(list_folder(place.target).hidden)
-        if not lock or lock.members != members or unfinished:
-            self._updates.append(_GroupUpdate(place, members, dropped))
 
     def _child(self, place: Place, home: str, recipe: Recipe, children: groups.Children) -> _Item:
         context = self._context(place.folder, recipe)

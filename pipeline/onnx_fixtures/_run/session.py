@@ -89,7 +89,7 @@ class RunSession:
         if not self._planner.matched:
             where = ", ".join(root.path for root in self._planner.roots)
             raise UsageError(f"no case {'matches -k' if self._settings.select else 'found'} in {where}")
-        settled += self._planner.update_groups()
+        settled += [result for update in self._planner.updates for result in update.before_cases()]
         self._cache.flush()
         self._find_observers()
         names = sorted([*(result.name for result in settled), *(job.name for job in jobs)])
@@ -99,6 +99,10 @@ class RunSession:
         if jobs:
             self._display.begin(len(names), len(settled))
             self._execute(jobs)
+        succeeded = {r.path for r in self._results if r.status in ("built", "refreshed", "unchanged")}
+        for update in self._planner.updates:
+            for result in update.after_cases(succeeded):
+                self._finish(result)
 
     def _plan(self) -> tuple[list[CaseResult], list[Job]]:
         settled, costed = [], []
@@ -116,7 +120,7 @@ class RunSession:
                 continue
             self._check_backend(setup.registry)
             if result := self._settle(item, setup, memo):
-                settled.append(apply_expectations(result, setup.keys.expect, self._settings))
+                settled.append(apply_expectations(result, spec.target, setup.keys.expect, self._settings))
                 continue
             if self._settings.executor == "local":
                 self._pool.expect_job()
@@ -158,14 +162,19 @@ class RunSession:
                 for outcome in outcomes:
                     if waiting.pop(outcome._target, None):
                         self._cache.put(outcome._target, outcome._memo)
-                        expect = self._expectations[outcome._target]
-                        self._finish(apply_expectations(outcome._result, expect, self._settings))
+                        self._finish(self._judged(outcome))
         except Exception as error:
             if name == "local" or isinstance(error, UsageError):
                 raise
             self._problem = cause = f"the {name} executor failed: {explain(error)}"
         for job in waiting.values():
             self._finish(job.fail(cause)._result)
+
+    def _judged(self, outcome: Outcome) -> CaseResult:
+        expect = self._expectations[outcome._target]
+        if not outcome._tried:
+            expect = replace(expect, fail="")
+        return apply_expectations(outcome._result, outcome._target, expect, self._settings)
 
     def _outcomes(self, jobs: list[Job]) -> Generator[Outcome, None, None]:
         if self._settings.executor == "local":

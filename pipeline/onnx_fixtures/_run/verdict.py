@@ -6,12 +6,17 @@ from msgspec.structs import replace
 
 from onnx_fixtures._results import CaseResult, CaseWarning
 from onnx_fixtures._run.settings import Settings
+from onnx_fixtures._tree.layout import SKIPPED_BY_RUNNER
 from onnx_fixtures._tree.tables import Expect
 
 NO_BACKEND = "no installed backend can run it"
 
 
-def apply_expectations(result: CaseResult, expect: Expect, settings: Settings) -> CaseResult:
+def apply_expectations(result: CaseResult, folder: str, expect: Expect, settings: Settings) -> CaseResult:
+    # This warning is never stored, since a lock must not depend on its folder's name.
+    if result.status != "failed" and SKIPPED_BY_RUNNER.fullmatch(name := folder.rpartition("/")[2]):
+        warning = CaseWarning("runner-limit", f"onnx_test_runner skips any folder called {name}; rename it")
+        result = replace(result, warnings=(*result.warnings, warning))
     if expect.allow and result.warnings:
         left = tuple(warning for warning in result.warnings if warning.code not in expect.allow)
         result = replace(result, warnings=left, notes=(*result.notes, *_near_misses(expect.allow, left)))

@@ -20,6 +20,12 @@ JOURNAL = f"{HIDDEN}journal"
 RUNNER_DEFAULT = Tolerance(1e-3, 1e-3)
 
 NUMBERED_SET = re.compile(r"test_data_set_([0-9]+)")
+# onnx_test_runner skips a folder of one of these names, whatever it holds.
+SKIPPED_BY_RUNNER = re.compile(
+    r"(test_)?(AvgPool[123]d(_stride)?|AvgPool3d_stride1_pad0_gpu_input|BatchNorm1d_3d_input_eval"
+    r"|BatchNorm[23]d(_momentum)?_eval|GLU(_dim)?|Linear|PReLU_[123]d(_multiparam)?|PoissonNLLLLoss_no_reduce"
+    r"|Softsign|bernoulli|mnist|shrink|operator_(mm|pow|add(_size1(_right|_singleton)?)?_broadcast))"
+)
 _UNSAFE = re.compile(r"/[./]|[\\\0]")
 _VALUE_FILE = re.compile(r"[^/]+/(input|output)[^/]*\.pb")
 

@@ -15,10 +15,14 @@ FORMAT = 1
 
 
 class StageRecord(Struct, omit_defaults=True):
-    """`settings` covers the stage's version and table; `fingerprint` adds what it needed."""
+    """`settings` covers the stage's version and table; `fingerprint` adds what it needed.
+
+    `supplied` covers the user's data sets and tolerances, for a stage that works around them.
+    """
 
     settings: str
     fingerprint: str = ""
+    supplied: str = ""
     results: dict[str, str] = {}
     sources: list[str] = []
     sources_digest: str = ""

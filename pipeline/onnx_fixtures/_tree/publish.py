@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import os
 import re
+import stat
 from collections.abc import Iterator
 
 import msgspec
@@ -138,10 +139,12 @@ def _check(folder: str, changes: list[Change]) -> None:
     for change in changes:
         check_name(change.name, "the list of changes")
     for subfolder in _subfolders(changes):
-        if os.path.islink(f"{folder}/{subfolder}"):
-            raise CaseError(
-                f"{subfolder} is a link, and nothing is written through links; make it a real folder"
-            )
+        try:
+            mode = os.lstat(f"{folder}/{subfolder}").st_mode
+        except FileNotFoundError:
+            continue
+        if not stat.S_ISDIR(mode):
+            raise CaseError(f"{subfolder} is a link or a file, and must be a real folder; move or remove it")
 
 
 def _subfolders(changes: list[Change]) -> set[str]:

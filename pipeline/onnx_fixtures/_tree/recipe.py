@@ -40,7 +40,9 @@ class Recipe(Struct, frozen=True):
         if _backend(nearer, None) not in (None, _backend(farther, "auto")) and "record" in farther:
             # One backend's options mean nothing to another.
             farther = {**farther, "record": {k: v for k, v in farther["record"].items() if k != "options"}}
-        return Recipe(_merge(farther, nearer, 2), plugins, digest(self.key, origin, nearer, plugins), own)
+        return Recipe(
+            _merge(farther, nearer, 2), plugins, combine(self.key, origin, repr(nearer), repr(plugins)), own
+        )
 
     def without(self, *tables: str) -> "Recipe":
         rest = {name: table for name, table in self.tables.items() if name not in tables}

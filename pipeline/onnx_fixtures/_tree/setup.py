@@ -63,10 +63,21 @@ class Setup:
         depth = home.count("/")
         if depth not in self._settings:
             self._settings[depth] = {
-                step.stage.name: digest(step.stage.version, step.plugin_hash, plain(step.table, home))
+                step.stage.name: digest(
+                    step.stage.version,
+                    step.plugin_hash,
+                    plain(step.table, home),
+                    _order(step.table.get("params")),
+                )
                 for step in self.steps
             }
         return self._settings[depth]
+
+
+def _order(value: object) -> list[object]:
+    """The order of the keys within `params`, which a script can see."""
+    items = value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    return [[key, *_order(item)] for key, item in items]
 
 
 _setups: dict[str, Setup] = {}

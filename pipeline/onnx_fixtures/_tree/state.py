@@ -11,7 +11,7 @@ from msgspec import Struct
 from onnx_fixtures._errors import CaseError
 from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.hashes import Hashes, Memo
-from onnx_fixtures._tree.layout import JOURNAL, LOCK, Listing, list_folder
+from onnx_fixtures._tree.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
 from onnx_fixtures._tree.lock import Lock, Standalone, decode_lock, read_lock
 from onnx_fixtures._tree.recipe import Recipe, plain
 from onnx_fixtures._tree.setup import setup_for
@@ -55,7 +55,7 @@ class CaseState:
             self.source_listing, source_lock = list_folder(spec.folder), read_lock(spec.folder)
             if memo.full_lock and memo.full_lock_for == self.hashes.of(f"{spec.target}/{LOCK}"):
                 self.lock, self.knows_sources = decode_lock(memo.full_lock), True
-        built = source_lock.files if source_lock else {}
+        self.built = built = source_lock.files if source_lock else {}
         self.supplied = [name for name in self.source_listing.files if name not in built and name != LOCK]
         if spec.standalone and self.lock and self.lock.standalone:
             self.supplied += [name for name in self.lock.standalone.supplied if name in built]
@@ -79,6 +79,14 @@ class CaseState:
             raise CaseError(problem)
         if self.spec.elsewhere and JOURNAL in self.source_listing.hidden:
             raise CaseError("its source folder is half-published; run without --out first")
+        if self.spec.elsewhere and JOURNAL not in self.listing.hidden and (theirs := self._in_the_way()):
+            raise CaseError(f"{theirs[0]} in the --out folder was not built with --out; move or remove it")
+
+    def _in_the_way(self) -> list[str]:
+        ours = {LOCK, *self.lock.files, *self.lock.data_sets} if self.lock and self.lock.standalone else set()
+        listing = self.listing
+        marks = [name for name in listing.files if name in (LOCK, RECIPE) or layout.is_fixture_data(name)]
+        return sorted({*marks, *listing.models, *listing.data_sets} - ours)
 
     @cached_property
     def damage(self) -> dict[str, str]:
@@ -91,10 +99,11 @@ class CaseState:
         """The user's data sets, and those of ours that would otherwise leave a gap below them."""
         theirs = {name.partition("/")[0] for name in self.supplied if "/" in name}
         theirs.update(name for name in self.source_listing.data_sets if name not in self._built_sets)
-        ordered = layout.natural_order(theirs.union(self._built_sets)) if theirs else []
-        while ordered and ordered[-1] not in theirs:
-            ordered.pop()
-        return ordered
+        last = max(
+            (int(match[1]) for match in map(layout.NUMBERED_SET.fullmatch, theirs) if match), default=0
+        )
+        below = (m[0] for m in map(layout.NUMBERED_SET.fullmatch, self._built_sets) if m and int(m[1]) < last)
+        return sorted(theirs.union(below))
 
     def carried(self) -> Standalone:
         """What the lock must carry when this case is built with --out."""
@@ -105,14 +114,14 @@ class CaseState:
 
     def changed_sources(self, stage: str) -> list[str]:
         assert self.lock
-        record, folder = self.lock.stages[stage], self.spec.folder
+        record = self.lock.stages[stage]
         changed = [
             f"{name} {'is missing' if now is None else 'changed' if was else 'is new'}"
             for name in record.sources
             if (now := self.source_hash(name)) != (was := self.lock.sources.get(name))
         ]
         return changed + [
-            f"{p} matches other files" for p, was in record.globs.items() if find(folder, p) != was
+            f"{p} matches other files" for p, was in record.globs.items() if self.find(p) != was
         ]
 
     def reasons(self) -> list[str]:
@@ -156,8 +165,9 @@ class CaseState:
         self.check_layout()
         return not self.listing.hidden and not self.reasons()
 
-
-def find(folder: str, pattern: str) -> list[str]:
-    """The files that a pattern matches, relative to a folder that need not exist yet."""
-    paths = glob.glob(os.path.normpath(os.path.join(glob.escape(folder), pattern)), recursive=True)
-    return layout.natural_order(os.path.relpath(path, folder) for path in paths if os.path.isfile(path))
+    def find(self, pattern: str) -> list[str]:
+        """The user's files that a pattern matches, relative to the case's folder, which may not exist."""
+        folder = self.spec.folder
+        paths = glob.glob(os.path.normpath(os.path.join(glob.escape(folder), pattern)), recursive=True)
+        names = (os.path.relpath(path, folder) for path in paths if os.path.isfile(path))
+        return layout.natural_order(n for n in names if n not in self.built and os.path.basename(n) != LOCK)

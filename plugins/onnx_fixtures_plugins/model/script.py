@@ -4,6 +4,7 @@ import ast
 import contextlib
 import importlib
 import os
+import pkgutil
 import random
 import sys
 import traceback
@@ -70,6 +71,7 @@ class _Script:
             [str(self._path)],
             True,
         )
+        hidden = self._hide_namesakes()
         sys.modules.update(self._modules)
         importlib.invalidate_caches()
         random.seed(0)
@@ -87,6 +89,7 @@ class _Script:
             os.environ.clear()
             os.environ.update(environment)
             self._forget(ctx, before, [str(self._path.parent), *added])
+            sys.modules.update(hidden)
 
     def execute(self, tree: ast.Module, *, as_main: bool) -> ModuleType:
         module = ModuleType("__main__" if as_main else f"onnx_fixtures_script_{self._path.stem}")
@@ -107,6 +110,14 @@ class _Script:
                 f"folder, and it saved {[path.name for path in saved] or 'none there'}"
             )
         return saved[0]
+
+    def _hide_namesakes(self) -> dict[str, ModuleType]:
+        """A module beside the script wins over a library's of that name, whatever was imported before."""
+        beside = {module.name for module in pkgutil.iter_modules([str(self._path.parent)])} - {
+            self._path.stem
+        }
+        names = [name for name in sys.modules if name.partition(".")[0] in beside] if beside else []
+        return {name: sys.modules.pop(name) for name in names}
 
     def _forget(self, ctx: fx.StageContext, before: dict[str, ModuleType], folders: list[str]) -> None:
         """Take the script's own modules out of sys.modules, so that the next case imports its own."""

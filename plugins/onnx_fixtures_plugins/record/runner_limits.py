@@ -1,25 +1,16 @@
-"""Where onnx_test_runner would skip a case, refuse it or not compare it. Taken from its source."""
+"""Where onnx_test_runner would refuse a case or not compare it. Taken from its source."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from onnx import TensorProto, TypeProto
 
 import onnx_fixtures as fx
 
-# It skips a folder of one of these names, less `test_`, whatever the folder holds.
-_SKIPPED = re.compile(
-    r"AvgPool[123]d(_stride)?|AvgPool3d_stride1_pad0_gpu_input|BatchNorm1d_3d_input_eval"
-    r"|BatchNorm[23]d(_momentum)?_eval|GLU(_dim)?|Linear|PReLU_[123]d(_multiparam)?|PoissonNLLLLoss_no_reduce"
-    r"|Softsign|bernoulli|mnist|shrink|operator_(mm|pow|add(_size1(_right|_singleton)?)?_broadcast)"
-)
 _NOT_COMPARED = {code for name, code in TensorProto.DataType.items() if name.startswith(("FLOAT8", "FLOAT4"))}
 _COMPLEX = (TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 
 
 def runner_limits(ctx: fx.StageContext, outputs: Mapping[str, Mapping[str, fx.Value]]) -> Iterator[str]:
-    if _SKIPPED.fullmatch(ctx.name.removeprefix("test_")):
-        yield f"skips any folder called {ctx.name}; rename it"
     for role, slots in ("input", ctx.model.inputs), ("output", ctx.model.outputs):
         kinds = {_kind(slot.type) for slot in slots}
         if kinds & {"map", "maps"} and not kinds <= {"map", "maps", "tensor"}:
