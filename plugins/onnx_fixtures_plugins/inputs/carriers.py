@@ -33,6 +33,19 @@ def _scattered(_: Site, need: Need) -> Need:
     return elementwise(need)
 
 
+def _by_column(carrier: Carrier) -> Carrier:
+    """For an operator that leaves each element in its place."""
+
+    def carry(site: Site, need: Need) -> Need | None:
+        if not need.columns:
+            return carrier(site, need)
+        shared = carrier(site, replace(need, columns=None)) or Need(reasons=need.reasons)
+        columns = {k: own for k, column in need.columns.items() if (own := carrier(site, column))}
+        return replace(shared, columns=columns or None)
+
+    return carry
+
+
 def _reshaped(site: Site, need: Need) -> Need:
     if need.columns:
         before, after = site.shape(0), site.output_shape()
@@ -133,6 +146,7 @@ def _between_variables(site: Site, need: Need) -> Need | None:
 
 def _sign_only(_: Site, need: Need) -> Need | None:
     """Sums and products are positive if their terms are; more than that cannot be promised."""
+    need = without_columns(need)
     low = need.gap[1] if need.gap and need.low is None else need.low
     return Need(low=0, reasons=need.reasons) if low is not None and low >= 0 else None
 
@@ -180,7 +194,7 @@ def _monotonic(
         )
         return None if low is high is None else Need(low=low, high=high, reasons=need.reasons)
 
-    return carry
+    return _by_column(carry)
 
 
 def _positive_part(_: Site, need: Need) -> Need | None:
@@ -261,6 +275,21 @@ def _sliced(site: Site, need: Need) -> Need:
     return replace(need, value=None, sample=None)
 
 
+def _split(site: Site, need: Need) -> Need:
+    shape, axis = site.shape(0), site.attribute("axis", 0)
+    if not shape:
+        return elementwise(need)
+    if axis not in (-1, len(shape) - 1):
+        return replace(elementwise(replace(need, columns=None)), columns=need.columns)
+    widths = [(site.output_shape(k) or [None])[-1] for k in range(site.result + 1)]
+    if None in widths:
+        return elementwise(need)
+    *before, width = (size or 0 for size in widths)
+    if need.is_mask and width > 1:  # Its padding runs along the row, across the columns.
+        return elementwise(need)
+    return _picked(site, need, list(range(sum(before), sum(before) + width)), -1)
+
+
 def _scaled(site: Site, need: Need) -> Need | None:
     offsets, scales = np.broadcast_arrays(site.attribute("offset", [0.0]), site.attribute("scale", [1.0]))
     shifts = (-offsets * scales).tolist()
@@ -283,22 +312,22 @@ _ANY = None
 _TABLE: list[tuple[str, tuple[int, ...] | None, Carrier]] = [
     ("Identity Dropout Optional OptionalGetElement Imputer", (0,), _same),
     ("Reshape Flatten Squeeze Unsqueeze", (0,), _reshaped),
-    ("Transpose Expand Tile Split Pad GatherElements GatherND Compress Trilu", (0,), _scattered),
+    ("Transpose Expand Tile Pad GatherElements GatherND Compress Trilu", (0,), _scattered),
     ("ReduceMax ReduceMin ReduceMean MaxPool AveragePool GlobalAveragePool", (0,), _scattered),
     ("SequenceAt ConcatFromSequence SplitToSequence StringNormalizer", (0,), _scattered),
     (f"SequenceConstruct Mean {BIND}", _ANY, _scattered),
     ("Where", (1, 2), _scattered),
-    ("Cast CastLike", (0,), _cast),
+    ("Cast CastLike", (0,), _by_column(_cast)),
     ("Add Sub Mul Div", (0, 1), _arithmetic),
     ("Neg", (0,), lambda _, need: undo_affine(need, -1, 0)),
     ("Not", (0,), lambda _, need: undo_affine(need, -1, 1)),
     ("And", (0, 1), _mask_only),
     ("Equal Greater", (0, 1), _compared),
-    ("Floor Ceil Round", (0,), _rounded),
+    ("Floor Ceil Round", (0,), _by_column(_rounded)),
     ("Clip", (0,), _clamped),
     ("Min Max", _ANY, _clamped),
-    ("Relu", (0,), _positive_part),
-    ("Abs", (0,), _magnitude),
+    ("Relu", (0,), _by_column(_positive_part)),
+    ("Abs", (0,), _by_column(_magnitude)),
     ("Exp", (0,), _monotonic(math.log, 0)),
     ("Log", (0,), _monotonic(math.exp, -80, 80)),
     ("Sqrt", (0,), _monotonic(lambda y: y * y, 0)),
@@ -308,6 +337,7 @@ _TABLE: list[tuple[str, tuple[int, ...] | None, Carrier]] = [
     ("Concat", _ANY, _concatenated),
     ("Gather ArrayFeatureExtractor", (0,), _gathered),
     ("Slice", (0,), _sliced),
+    ("Split", (0,), _split),
     ("Scaler", (0,), _scaled),
     ("Tokenizer StringSplit", (0,), _tokenized),
 ]

@@ -67,8 +67,9 @@ def _result_type(site: Site) -> np.dtype[Any] | None:
 def _need_at(site: Site, needs: dict[Value, Need | None], plugin_rules: PluginRules) -> Need | None:
     node = site.node
     carried = None
-    for result in _carried(node, site.index):
+    for position, result in enumerate(_carried(node, site.index)):
         if (after := needs[result]) is not None:
+            site.result = position
             try:
                 carried = merge(carried, CARRIERS[node.op][1](site, after))
             except MALFORMED:

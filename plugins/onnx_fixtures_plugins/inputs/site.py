@@ -24,6 +24,8 @@ class Site:
     index: int
     dtype: np.dtype[Any] | None
     origin: Slot
+    result: int = 0
+    """The output whose need is being carried back."""
 
     def attribute(self, name: str, default: Any = None) -> Any:
         return self.facts.graph.attribute(self.node, name, default)

@@ -4,7 +4,7 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from ..elements import element
+from ..elements import dtype_of, element
 from ..needs import MASK, MOSTLY_ZERO, WIDEST_TABLE, Need
 from ..site import Site
 from .table import MICROSOFT, Row, always
@@ -148,6 +148,30 @@ def _zero_point(site: Site) -> Need | None:
     return Need(span=(middle - reach, middle + reach), reason="a zero point near the middle")
 
 
+def _quantized(site: Site) -> Need | None:
+    """The numbers that the levels stand for. With several scales, those that saturate under none."""
+    origin = site.origin.dtype
+    may_be_mask = origin.kind == "b" or (origin.kind == "i" and origin.itemsize > 2)
+    if may_be_mask or (scale := site.constant(1)) is None:
+        return None
+    zero = (
+        site.constant(2) if site.has(2) else np.zeros((), dtype_of(site.attribute("output_dtype", 0)) or "u1")
+    )
+    if zero is None or (levels := element(zero.dtype)).kind != "int":
+        return None
+    with np.errstate(all="ignore"):
+        ends = [(end - zero.astype(float)) * scale.astype(float) for end in (levels.least, levels.most)]
+    lows, highs = np.minimum(*ends), np.maximum(*ends)
+    low, high, reason = float(lows.max()), float(highs.min()), "across the quantizer's levels"
+    if not np.isfinite(ends).all() or (low <= -HUGE and high <= 0):  # A mask's scores keep their own rule.
+        return None
+    per_axis = lows.ndim == 1 and 1 < lows.size <= WIDEST_TABLE and not site.attribute("block_size")
+    if per_axis and site.attribute("axis", 1) in (-1, len(site.shape(0) or ()) - 1):
+        spans = zip(lows.tolist(), highs.tolist(), strict=True)
+        return Need(columns={k: Need(span=span) for k, span in enumerate(spans)}, reason=reason)
+    return Need(span=(low, high) if low < high else (float(lows.min()), float(highs.max())), reason=reason)
+
+
 def _settings(site: Site) -> Need | None:
     """A short vector that is taken apart number by number holds settings, such as a speed."""
     at = site.constant(1) if site.kind == "float" and site.is_graph_input(0) else None
@@ -200,6 +224,7 @@ ROWS: list[Row] = [
     ("LinearAttention", (4,), always("the logarithm of a decay", low=-1, high=-0.01)),
     ("LinearAttention", (5,), always("a rate", low=0.05, high=0.95)),
     (f"QuantizeLinear DequantizeLinear {MICROSOFT}QuantizeLinear {MICROSOFT}DequantizeLinear", (1,), _SCALE),
+    (f"QuantizeLinear {MICROSOFT}QuantizeLinear", (0,), _quantized),
     ("QuantizeLinear DequantizeLinear", (2,), _zero_point),
     ("QLinearConv QLinearMatMul", (1, 4), _SCALE),
     ("QLinearConv QLinearMatMul", (6,), always("a scale that avoids saturation", low=0.05, high=0.15)),
