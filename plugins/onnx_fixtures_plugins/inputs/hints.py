@@ -1,6 +1,7 @@
 """The recipe's hints: checked against the model, and turned into values by their generators."""
 
 import difflib
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,6 +68,12 @@ def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slo
     by_name = {slot.name: slot for slot in slots}
     hints = {}
     for name, entry in options.values.items():
+        dotted = _dotted(name, entry, by_name)
+        if dotted and not (name in by_name and dotted[len(name) + 1 :] in (*ctx.input_generators, "shape")):
+            raise fx.CaseError(
+                f"TOML splits the bare key {dotted} in [inputs.values] at its dots; quote the input's name: "
+                f"{json.dumps(dotted, ensure_ascii=False)} = {{ ... }}"
+            )
         if name not in by_name:
             if ctx.inherited("values", name):
                 continue
@@ -79,6 +86,15 @@ def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slo
         tables = entry if isinstance(entry, list) else [entry]
         hints[name] = [_read_hint(ctx.input_generators, by_name[name], table) for table in tables]
     return hints
+
+
+def _dotted(prefix: str, entry: object, inputs: Mapping[str, Slot]) -> str | None:
+    """The input whose name, written without quotes, would give these nested tables."""
+    for key, inner in entry.items() if isinstance(entry, dict) else ():
+        name = f"{prefix}.{key}"
+        if found := name if name in inputs else _dotted(name, inner, inputs):
+            return found
+    return None
 
 
 def _read_hint(generators: Mapping[str, fx.InputGenerator], slot: Slot, table: dict[str, Any]) -> Hint:

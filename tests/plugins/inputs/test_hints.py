@@ -190,3 +190,10 @@ def test_sets_adds_to_the_users_data_sets(build):
 def test_inputs_are_never_generated_beside_the_users_outputs(fail):
     message = fail(copy("float[2,3]"), files={"test_data_set_0/output_0.pb": pb(RIGHT, "y")})
     assert "has outputs" in message
+
+
+@pytest.mark.parametrize("name", ["input.1", "a.b.c"])
+def test_a_dotted_name_must_be_quoted(fail, name):
+    graph = f'g (float[2] "{name}") => (float[2] y) {{ y = Neg("{name}") }}'
+    message = fail(graph, f"[inputs.values]\n{name} = {{ range = [0, 1] }}")
+    assert f'quote the input\'s name: "{name}" = ' in message
