@@ -1,17 +1,17 @@
 """Sizes for the dimensions that a model leaves open: the best guess, then others to fall back on."""
 
-import ast
 import itertools
 import math
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .extents import Extent, extents
 from .facts import Facts
+from .formulas import evaluate, is_formula
 from .graph import Graph
 from .slots import Dims, Shape, Slot
+from .solve import Solved, Solver
 from .ties import Ties, find_ties, size_at
 
 _ROWS, _LENGTH = 2, 5
@@ -19,17 +19,10 @@ _RANKS = (2, 1, 3, 4, 5, 0)
 """What to try for an input that does not even declare its rank."""
 _COMMON_SIZES = (32, 48, 64, 224, 128, 256, 512, 16, 28, 80, 96, 112, 160, 384, 640, 1024, 16000)
 _MOST_PLANS = 48
+_MOST_SOLVED_PLANS = 16
 _MOST_ELEMENTS = 2**22
 """Fallback plans stay below this many elements in an input."""
 _ROOMY_ELEMENTS = 2**16
-
-_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.floordiv,
-    ast.FloorDiv: operator.floordiv,
-}
 
 
 @dataclass(frozen=True)
@@ -97,6 +90,13 @@ class Dimensions:
                 pins |= open_dims(slot, known[slot.name])
         return pins
 
+    def limits(
+        self, slot: Slot, rank: int, known: Mapping[str, Shape], named: Mapping[str, int]
+    ) -> tuple[Dims, list[Extent]]:
+        """The input's shape with each size that is already decided, and what the graph asks of each axis."""
+        layout = self._layout({slot.name: (0,) * rank, **known}, _RANKS[0])
+        return layout.limits(slot.name, known, self.pins(known, named))
+
     def _layout(self, known: Mapping[str, Shape], rank: int) -> "_Layout":
         templates: dict[str, Dims] = {}
         for slot in self._slots:
@@ -127,6 +127,7 @@ class _Layout:
     def __init__(self, graph: Graph, templates: dict[str, Dims]) -> None:
         self._graph = graph
         self._templates = templates
+        self._solutions: dict[object, dict[str, Solved]] = {}
         self.symbols: dict[str, bool] = {}
         """Whether each one leads a tensor of several axes, as a batch does."""
         for dims in templates.values():
@@ -186,14 +187,51 @@ class _Layout:
             sizes[group] = _round_up(extent.least, step) if extent.exact else size
         return sizes
 
+    def _solved(self, known: Mapping[str, Shape], pins: Mapping[str, int]) -> dict[str, Solved]:
+        """The groups whose size follows from a constant behind strides and reshapes."""
+        if self.symbols.keys() <= pins.keys() or not self._ties.targets:
+            return {}
+        key = (tuple(known.items()), tuple(pins.items()))
+        if key not in self._solutions:
+            settled = self._settled(pins)
+            free = [g for g, extent in self._extents.items() if g not in settled and not extent.exact]
+            self._solutions[key] = Solver(
+                lambda sizes: Facts(self._graph, self.plan(known, pins, sizes).shapes, {}, {}),
+                self.distinct(pins, 0),
+                {g: self._extents[g].multiple for g in [g for g in free if not self._leads(g)] or free},
+            ).solve(self._ties.targets)
+        return self._solutions[key]
+
+    def limits(
+        self, name: str, known: Mapping[str, Shape], pins: Mapping[str, int]
+    ) -> tuple[Dims, list[Extent]]:
+        settled = self._settled(pins)
+        solved = {g: Extent(found.size, exact=True) for g, found in self._solved(known, pins).items()}
+        group_of = {member: group for group, members in self._groups.items() for member in members}
+        dims = self._templates[name]
+        return (
+            tuple(pins.get(d, settled.get(group_of[d], d)) if isinstance(d, str) else d for d in dims),
+            [(self._extents | solved)[group_of[d]] if isinstance(d, str) else Extent() for d in dims],
+        )
+
     def plans(self, known: Mapping[str, Shape], pins: Mapping[str, int], data_set: int) -> Iterator[Plan]:
+        if solved := {n: found for g, found in self._solved(known, pins).items() for n in self._groups[g]}:
+            sizes = {name: found.size for name, found in solved.items()}
+            reasons = {name: f"solved for {found.node}" for name, found in solved.items()}
+            for plan in itertools.islice(
+                self._guesses(known, {**pins, **sizes}, data_set), _MOST_SOLVED_PLANS
+            ):
+                yield replace(plan, reasons=plan.reasons | reasons)
+        yield from self._guesses(known, pins, data_set)
+
+    def _guesses(self, known: Mapping[str, Shape], pins: Mapping[str, int], data_set: int) -> Iterator[Plan]:
         if self.symbols.keys() <= pins.keys():
             yield self._plan(known, {name: pins[name] for name in self.symbols}, {})
             return
         best = self.distinct(pins, data_set)
         yield self.plan(known, pins, best)
         for changes in self._fallbacks(known, pins, best):
-            changes = {g: size for g, size in changes.items() if size != best[g] or _is_formula(g)}
+            changes = {g: size for g, size in changes.items() if size != best[g] or is_formula(g)}
             yield self.plan(known, pins, best | changes, changed=changes)
 
     def larger(self, plan: Plan, known: Mapping[str, Shape], pins: Mapping[str, int]) -> Iterator[Plan]:
@@ -292,7 +330,7 @@ class _Layout:
                     continue
                 if changed and group in changed:
                     reasons[name] = "found by trial"
-                elif (computed := _evaluate(name, sizes)) is not None:
+                elif (computed := evaluate(name, sizes)) is not None:
                     sizes[name], reasons[name] = computed, "as its name says"
                 else:
                     reasons[name] = self._reason(name, group)
@@ -323,29 +361,3 @@ class _Layout:
 
 def _round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
-
-
-def _is_formula(name: str) -> bool:
-    return len(name) < 200 and any(sign in name for sign in "+-*/")
-
-
-def _evaluate(name: str, sizes: Mapping[str, int]) -> int | None:
-    """The size of a dimension whose name is arithmetic on others, such as `past + 1`."""
-
-    def value(node: ast.expr) -> int:
-        match node:
-            case ast.Constant(value=int(number)):
-                return number
-            case ast.Name(id=other):
-                return sizes[other]
-            case ast.BinOp(left=left, op=op, right=right):
-                return _ARITHMETIC[type(op)](value(left), value(right))
-        raise KeyError(node)
-
-    if not _is_formula(name):
-        return None
-    try:
-        size = value(ast.parse(name.strip(), mode="eval").body)
-    except (SyntaxError, KeyError, ValueError, ZeroDivisionError):
-        return None
-    return size if size > 0 else None

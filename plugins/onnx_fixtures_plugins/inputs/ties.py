@@ -41,12 +41,22 @@ _EQUAL_AXES = {
 """By operator: pairs of (operand, axis) that must have one size."""
 
 
+@dataclass(frozen=True)
+class Target:
+    """A size that the graph computes, and that `node` needs to equal a fixed one."""
+
+    place: Place
+    size: int
+    node: str
+
+
 @dataclass
 class Ties:
     """`follows` holds the inputs' dimensions that must equal a size which the graph computes."""
 
     pinned: dict[str, int] = field(default_factory=dict)
     follows: dict[str, Place] = field(default_factory=dict)
+    targets: list[Target] = field(default_factory=list)
     _leaders: dict[str, str] = field(default_factory=dict)
 
     def leader(self, symbol: str) -> str:
@@ -100,6 +110,8 @@ def _record(ties: Ties, facts: Facts, node: Node, ours: Place, theirs: Place, sy
     if isinstance(other, int):
         if other > 1 or node.op not in _BROADCASTING:
             ties.pinned.setdefault(symbol, other)
+            if symbol not in symbols:
+                ties.targets.append(Target(ours, other, node.label))
     elif symbol in symbols and other in symbols:
         ties.join(symbol, other)
     elif symbol in symbols:
