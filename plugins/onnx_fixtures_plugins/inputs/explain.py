@@ -9,7 +9,7 @@ import numpy as np
 from .dimensions import open_dims
 from .draw import USUAL, pool_for
 from .elements import element
-from .feeds import Feed, Feeds
+from .feeds import Feed, Feeds, Picture
 from .graph import BIND, Graph, Node, Value
 from .search import Found, Refused
 from .slots import Slot, shape_of, show_dims
@@ -25,12 +25,28 @@ def note(feeds: Feeds, found: Found, slot: Slot) -> str:
     shape = shape_of(feed.values[slot.name])
     if shape is None or shape == slot.dims:
         return text
+    if picture := feeds.pictures.get(slot.name):
+        return f"{text}; shape {show_dims(shape)} ({_about_picture(picture)})"
     planned = shape == feed.plan.shapes[slot.name]
     sizes = [
         f"{name} = {size}, {feed.plan.reasons.get(name, 'as given') if planned else 'to fit the value'}"
         for name, size in open_dims(slot, shape).items()
     ]
     return f"{text}; shape {show_dims(shape)}" + (f" ({'; '.join(sizes)})" if sizes else "")
+
+
+def _about_picture(picture: Picture) -> str:
+    text = picture.framing.layout
+    if picture.framing.size(picture.own) != picture.own:
+        text += f"; resized, as the model refuses a height and width of {show_dims(picture.own)}"
+    return f"{text}; {ambiguity(picture)}" if picture.rival else text
+
+
+def ambiguity(picture: Picture) -> str:
+    return (
+        f"the layout is ambiguous: the model takes {picture.rival} as well as {picture.framing.layout}, "
+        "which was used; set `layout` in the hint"
+    )
 
 
 def _about_values(feeds: Feeds, feed: Feed, slot: Slot) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 import onnx_fixtures as fx
@@ -13,6 +14,7 @@ from .derive import derive
 from .dimensions import Dimensions, Plan, symbol
 from .draw import Style, derived, generator
 from .facts import Facts
+from .framing import Framing, Size, framings, layouts
 from .graph import SMALL, Graph
 from .hints import Hint
 from .needs import Need
@@ -72,10 +74,21 @@ class Feed:
     styles: dict[str, Style]
 
 
+@dataclass(frozen=True)
+class Picture:
+    """How a picture was fed, out of which `choices`, and the size it had before it was resized to suit."""
+
+    framing: Framing
+    choices: list[Framing]
+    own: Size
+    rival: str | None = None
+    """Another layout that the model takes as well."""
+
+
 class Feeds:
     """Makes the attempts for one data set.
 
-    With `resize`, a picture takes the size that suits the graph where it would have kept its own.
+    `take` picks among the ways to feed a picture whose shape the model leaves open; 0 is the best guess.
     """
 
     def __init__(
@@ -85,13 +98,14 @@ class Feeds:
         stored: Mapping[str, fx.Value],
         hints: Mapping[str, Hint],
         named: Mapping[str, int],
-        resize: bool = False,
+        take: int = 0,
     ) -> None:
         self.study = study
         self.number = number
         self.hints = {name: hint for name, hint in hints.items() if name not in stored}
         self.named = named
         self.fixed = dict(stored)
+        self.pictures: dict[str, Picture] = {}
         self._known = {name: hint.shape for name, hint in self.hints.items() if hint.shape is not None}
         self._known |= {
             name: shape for name, value in stored.items() if (shape := shape_of(value)) is not None
@@ -100,20 +114,47 @@ class Feeds:
         # Pictures go last, since they can adapt to the sizes that other hints fix.
         for slot, hint in sorted(hinted, key=lambda pair: isinstance(pair[1].options, ImageOptions)):
             if hint.has_own_shape or (hint.generator and not isinstance(hint.options, _FOLLOW_THE_SHAPE)):
-                self._probe(slot, hint, resize)
+                self._probe(slot, hint, take)
 
-    def _probe(self, slot: Slot, hint: Hint, resize: bool) -> None:
+    def _probe(self, slot: Slot, hint: Hint, take: int) -> None:
         """Call a generator that may bring its own shape, so that the other inputs can follow it."""
         shape = next(self.plans()).shapes[slot.name]
         dims = self._dims(slot, self.named)
-        if isinstance(hint.options, ImageOptions) and slot.dims is not None:
-            dims = shape if resize else self._dims(slot, self.study.dimensions.pins(self._known, self.named))
-        value = hint.generate(self.study.ctx, slot, dims, shape, self.number, self._rng(slot, 0))
+        if isinstance(hint.options, ImageOptions) and slot.is_tensor and shape != slot.dims:
+            value = self._picture(slot, hint, shape, take)
+        else:
+            value = hint.generate(self.study.ctx, slot, dims, shape, self.number, self._rng(slot, 0))
         own = shape_of(value)
         if hint.has_own_shape or own not in (None, shape):
             self.fixed[slot.name] = value
             if own is not None:
                 self._known[slot.name] = own
+
+    def _picture(self, slot: Slot, hint: Hint, shape: Shape, take: int) -> fx.Value:
+        study, options = self.study, hint.options
+        dims, extents = study.dimensions.limits(slot, len(options.layout or "NCHW"), self._known, self.named)
+        dims = self._known.get(slot.name, dims)
+
+        def generate(**keys: object) -> fx.Value:
+            framed = replace(hint, options=msgspec.structs.replace(options, **keys))
+            return framed.generate(study.ctx, slot, dims, shape, self.number, self._rng(slot, 0))
+
+        if options.layout:
+            candidates = [options.layout] if len(options.layout) == len(dims) else []
+        else:
+            candidates = layouts(study.graph, next(self.plans()).shapes, slot.name, dims)
+        if not candidates:
+            return generate()  # The generator says why no layout fits.
+        plans = self.plans() if take else ()
+        planned = [plan.shapes[slot.name] for plan in plans if len(plan.shapes[slot.name]) == len(dims)]
+        choices = framings(options, candidates, dims, extents, planned)
+        framing = choices[min(take, len(choices) - 1)]
+        value = generate(layout=framing.layout, channels=framing.channels)
+        height, width = ((shape_of(value) or ())[framing.layout.index(axis)] for axis in "HW")
+        self.pictures[slot.name] = Picture(framing, choices, (height, width))
+        if (size := framing.size((height, width))) == (height, width):
+            return value
+        return generate(layout=framing.layout, channels=framing.channels, size=size)
 
     def _dims(self, slot: Slot, sizes: Mapping[str, int]) -> Dims | None:
         """The declared shape, narrowed by the input's hint and by these sizes."""

@@ -9,10 +9,10 @@ import onnx_fixtures as fx
 
 from .elements import Array, element, exact_cast
 from .files import file_for
+from .framing import CHANNELS, declared_layout
 from .options import ImageOptions
 from .slots import Dims, check_size, declared_dims, show_dims
 
-_CHANNELS = (3, 1, 4)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _WHITE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I;16N": 65535, "I": 65535, "F": 1}
 """The modes that Pillow would clip on conversion to RGB."""
@@ -27,7 +27,7 @@ def from_image(request: fx.InputRequest, options: ImageOptions) -> fx.Value:
         raise fx.CaseError(f"layout {layout} does not fit the model's shape {show_dims(dims)}")
     fixed = {axis: size for axis, size in zip(layout, dims or (), strict=False) if isinstance(size, int)}
     channels = options.channels or fixed.get("C", 3 if "C" in layout else 1)
-    if channels not in _CHANNELS or (channels != 1 and "C" not in layout):
+    if channels not in CHANNELS or (channels != 1 and "C" not in layout):
         raise fx.CaseError(f"a picture in layout {layout} cannot have {channels} channels")
 
     pixels = _read(file_for(request, options.image), options.exif)
@@ -53,17 +53,8 @@ def from_image(request: fx.InputRequest, options: ImageOptions) -> fx.Value:
 def _layout(dims: Dims | None) -> str:
     if dims is None:
         return "NCHW"
-    if len(dims) == 2:
-        return "HW"
-    if len(dims) in (3, 4):
-        batch = "N" * (len(dims) - 3)
-        for channels in _CHANNELS:
-            if channels in (dims[-3], dims[-1]):
-                return batch + ("CHW" if dims[-3] == channels else "HWC")
-        if not isinstance(dims[-3], int):
-            return "NCHW" if batch else "NHW" if isinstance(dims[-1], int) else "CHW"
-        if not isinstance(dims[-1], int):
-            return batch + "HWC"
+    if layout := declared_layout(dims):
+        return layout
     raise fx.CaseError(f"the model's shape {show_dims(dims)} has no axis of 1, 3 or 4 channels; set `layout`")
 
 

@@ -1,17 +1,18 @@
 """Fill in a case's data sets, leaving alone whatever the user supplied."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import onnx_fixtures as fx
 
-from .explain import note, refusal
+from .explain import ambiguity, note, refusal
 from .feeds import Feeds, Study
 from .hints import Hint, read_dims, read_hints
-from .options import ImageOptions, InputsOptions
+from .options import InputsOptions
 from .search import Found, Refused, search
-from .slots import Slot
+from .slots import Slot, shape_of
 
 T = TypeVar("T")
 
@@ -37,6 +38,9 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
             )
         feeds, found = _find(study, number, stored, _for_set(hints, number), _for_set(dims, number))
         ctx.write_inputs(name, found.feed.values, found.outputs)
+        for key, picture in feeds.pictures.items():
+            if picture.rival:
+                ctx.warn("ambiguous-layout", f"input {key!r}: {ambiguity(picture)}")
         for slot in missing:
             if slot.name not in noted:
                 noted.add(slot.name)
@@ -50,20 +54,47 @@ def _find(
     hints: Mapping[str, Hint],
     dims: Mapping[str, int],
 ) -> tuple[Feeds, Found]:
-    feeds = Feeds(study, number, stored, hints, dims)
-    result = search(feeds)
-    if isinstance(result, Found):
-        return feeds, result
-    if study.static_plan is None and any(_keeps_its_size(hint) for hint in hints.values()):
-        resized = Feeds(study, number, stored, hints, dims, resize=True)
-        second: Found | Refused = search(resized)
-        if isinstance(second, Found):
-            return resized, second
-    raise fx.CaseError(refusal(feeds, result)) from result.last
+    first = Feeds(study, number, stored, hints, dims)
+    result = search(first)
+    if isinstance(result, Found) and not first.pictures:
+        return first, result
+    others = _other_takes(first, stored)
+    tried = itertools.chain([(first, result)], ((feeds, search(feeds)) for feeds in others))
+    for feeds, found in tried:
+        if isinstance(found, Found):
+            _doubt_layouts(feeds, others)
+            return feeds, found
+    assert isinstance(result, Refused)
+    raise fx.CaseError(refusal(first, result)) from result.last
 
 
-def _keeps_its_size(hint: Hint) -> bool:
-    return isinstance(hint.options, ImageOptions) and hint.options.size is None and hint.shape is None
+def _other_takes(first: Feeds, stored: Mapping[str, fx.Value]) -> Iterator[Feeds]:
+    """The same inputs with their pictures in each other shape."""
+    feeds, take, seen = first, 0, [[shape_of(first.fixed[name]) for name in first.pictures]]
+    while any(take + 1 < len(picture.choices) for picture in feeds.pictures.values()):
+        take += 1
+        try:
+            feeds = Feeds(first.study, first.number, stored, first.hints, first.named, take)
+        except fx.CaseError:  # The hint's other keys, such as a mean for each channel, rule this one out.
+            continue
+        if (shapes := [shape_of(feeds.fixed[name]) for name in feeds.pictures]) not in seen:
+            seen.append(shapes)
+            yield feeds
+
+
+def _doubt_layouts(feeds: Feeds, others: Iterator[Feeds]) -> None:
+    """Record where the graph shows no layout and the model takes the picture in another one too."""
+    for name, picture in feeds.pictures.items():
+        if all(choice.layout == picture.framing.layout for choice in picture.choices):
+            continue
+        others, rest = itertools.tee(others)
+        for other in rest:
+            framing = other.pictures[name].framing
+            if (framing.sides is None) != (picture.framing.sides is None):
+                break
+            if framing.layout != picture.framing.layout and isinstance(search(other), Found):
+                feeds.pictures[name] = replace(picture, rival=framing.layout)
+                break
 
 
 def _for_set(lists: Mapping[str, Sequence[T]], number: int) -> dict[str, T]:
