@@ -258,3 +258,11 @@ def test_a_file_in_the_place_of_a_data_set(tree):
     before = tree.snapshot()
     assert "must be a real folder" in only(tree.run()).message
     assert tree.snapshot() == before
+
+
+def test_a_data_set_draws_by_its_number_and_not_by_its_place(tree):
+    tree.add("test_alone", ADD)
+    tree.add("test_beside", ADD, "inputs.sets = 2", {"a_bug/input_0.pb": pb(A)})
+    tree.run()
+    files = tree.snapshot()
+    assert files[f"test_alone/{SET}/input_0.pb"] == files[f"test_beside/{SET}/input_0.pb"]

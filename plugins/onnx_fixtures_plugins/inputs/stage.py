@@ -24,14 +24,15 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     existing = ctx.data_sets()
     count = options.sets or len(existing) or _longest_list(ctx, hints, dims)
     study, noted = Study(ctx, slots, options.seed), set()
-    for number, name in enumerate([*existing, *_new_names(existing, count)]):
-        stored = ctx.read_inputs(name) if number < len(existing) else {}
+    for place, name in enumerate([*existing, *_new_names(existing, count)]):
+        number, is_new = _number_of(name, place), place >= len(existing)
+        stored = {} if is_new else ctx.read_inputs(name)
         missing = [slot for slot in slots if slot.name not in stored]
         if not missing:
-            if number >= len(existing):
+            if is_new:
                 ctx.write_inputs(name, {})
             continue
-        if number < len(existing) and ctx.has_outputs(name):
+        if not is_new and ctx.has_outputs(name):
             raise fx.CaseError(
                 f"{name} has outputs but no value for input {missing[0].name!r}, and generated inputs would "
                 "not give those outputs; add the input, or remove the outputs"
@@ -45,6 +46,12 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
             if slot.name not in noted:
                 noted.add(slot.name)
                 ctx.note(slot.name, note(feeds, found, slot))
+
+
+def _number_of(name: str, place: int) -> int:
+    """A numbered data set draws by its own number, whatever others lie beside it."""
+    digits = name.removeprefix("test_data_set_")
+    return int(digits) if digits != name and digits.isdecimal() else place
 
 
 def _find(
