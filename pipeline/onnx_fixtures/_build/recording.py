@@ -23,6 +23,8 @@ from onnx_fixtures._values.value import Value
 
 Values = dict[str, dict[str, Value]]
 
+_QUANTIZED = (b"DequantizeLinear", b"QLinear", b"MatMulInteger", b"ConvInteger")
+
 
 def record(
     build: Build,
@@ -135,7 +137,8 @@ class _Reconciliation:
             self._accept(
                 [drift for files in found.values() for drifts in files.values() for drift in drifts], drifted
             )
-        kept, written = bool(self.theirs - drifted), list[Value]()
+        kept = bool(self.theirs - drifted)
+        written: list[Value] = []
         for data_set, values in self.values.items():
             present = [*build.side(data_set, "output"), *self.ours[data_set]]
             files = encode_side(data_set, "output", self.slots, values, present)
@@ -264,8 +267,9 @@ def _ask_others(
     """What the recipe asks for is kept in the lock. What only a flag asks for is not."""
     in_recipe = build.state.setup.record.cross_check
     # Optimization changes quantized results by whole steps, which no rule on the outputs' scale foresees.
-    quantized = not build.state.spec.in_suite and build.workspace.model._mentions(
-        b"QuantizeLinear", b"QLinear"
+    model = build.workspace.model
+    quantized = (
+        model._mentions(*_QUANTIZED) and len(model.proto.graph.node) > 1 and not build.state.spec.in_suite
     )
     if in_recipe or quantized:
         stage.warnings += opinions.ask(build, feeds, values, tolerance, build.notes, everyone=in_recipe)

@@ -155,7 +155,8 @@ class Workspace:
 
     def open_model(self, name: str, files: dict[str, Blob], proto: ModelProto | None = None) -> Model:
         """The model among these files. It keeps seeing them as they are now."""
-        blob, parts = files[name], dict[str, Blob]()
+        blob = files[name]
+        parts: dict[str, Blob] = {}
         data = blob.read()
         if proto is None:
             read_signature = self.state.setup.registry.read_signature

@@ -5,6 +5,8 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
+_GRAPH, _GRAPHS = AttributeProto.GRAPH, AttributeProto.GRAPHS
+_LISTS_OF_TENSORS = (AttributeProto.TENSORS, AttributeProto.SPARSE_TENSORS)
 _RANDOM = {
     "Bernoulli",
     "Multinomial",
@@ -19,7 +21,7 @@ def walk_graphs(model: ModelProto) -> Iterator[GraphProto]:
     """The main graph, then every subgraph, those within functions too."""
     yield model.graph
     for node in walk_nodes(model):
-        yield from _subgraphs(node)
+        yield from _graphs_in(node.attribute)
 
 
 def walk_nodes(model: ModelProto) -> Iterator[NodeProto]:
@@ -28,26 +30,25 @@ def walk_nodes(model: ModelProto) -> Iterator[NodeProto]:
     for body in bodies:
         for node in body:
             yield node
-            if node.attribute:
-                bodies.extend(graph.node for graph in _subgraphs(node))
+            if attributes := node.attribute:
+                bodies += [graph.node for graph in _graphs_in(attributes)]
 
 
 def walk_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every tensor, in a fixed order: initializers, the parts of sparse ones, and attributes."""
-    training = [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
-    for graph in *walk_graphs(model), *training:
+    attributes = [attribute for node in walk_nodes(model) for attribute in node.attribute]
+    graphs = [model.graph, *_graphs_in(attributes)]
+    graphs += [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
+    for graph in graphs:
         yield from graph.initializer
         yield from _sparse_parts(graph.sparse_initializer)
-    for holder in (
-        *(node.attribute for node in walk_nodes(model)),
-        *(f.attribute_proto for f in model.functions),
-    ):
+    for holder in attributes, *(function.attribute_proto for function in model.functions):
         for attribute in holder:
             if attribute.HasField("t"):
                 yield attribute.t
             elif attribute.HasField("sparse_tensor"):
                 yield from _sparse_parts([attribute.sparse_tensor])
-            elif attribute.type in (AttributeProto.TENSORS, AttributeProto.SPARSE_TENSORS):
+            elif attribute.type in _LISTS_OF_TENSORS:
                 yield from attribute.tensors
                 yield from _sparse_parts(attribute.sparse_tensors)
 
@@ -74,11 +75,11 @@ def _may_train(model: ModelProto, dropout: NodeProto, feed: Mapping[str, Any]) -
     return not constants or any(t.data_location or any(t.raw_data) or any(t.int32_data) for t in constants)
 
 
-def _subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH and attribute.HasField("g"):
+def _graphs_in(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:
+    for attribute in attributes:
+        if (kind := attribute.type) == _GRAPH and attribute.HasField("g"):
             yield attribute.g
-        elif attribute.type == AttributeProto.GRAPHS:
+        elif kind == _GRAPHS:
             yield from attribute.graphs
 
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from onnx_fixtures._results import CaseWarning
 
 _SMALL = 2**16
+_BATCH = 500
 _DAY = 86_400
 _FORGET_AFTER_DAYS = 30
 
@@ -107,6 +108,7 @@ class Cache:
         self._pending: list[tuple[bytes, int, bytes]] = []
         self._exists = os.path.exists(self._path)
         self._last = "", Memo()
+        self._has_written = False
         self._today = int(time.time() // _DAY)
         self._decode = msgspec.msgpack.Decoder(Memo).decode
 
@@ -132,16 +134,22 @@ class Cache:
     def put(self, folder: str, memo: bytes) -> None:
         if memo:
             self._pending.append((os.fsencode(folder), self._today, memo))
+        if len(self._pending) >= _BATCH and not self._reader:
+            self._write()
 
     def flush(self) -> None:
         """Write what is new, and let go of the database: a connection must not cross a fork."""
         if self._reader:
             self._reader.close()
             self._reader = None
-        if not self._pending:
-            return
-        # File times move in ticks of a few milliseconds. An edit after we return must land in a later one.
-        time.sleep(0.01)
+        if self._pending:
+            self._write()
+        if self._has_written:
+            # File times move in ticks of a few milliseconds. An edit after this must land in a later one.
+            time.sleep(0.01)
+
+    def _write(self) -> None:
+        self._has_written = True
         try:
             os.makedirs(self._folder, exist_ok=True)
             with contextlib.closing(sqlite3.connect(self._path, timeout=1)) as database, database:

@@ -99,6 +99,8 @@ class CaseState:
         """The user's data sets, and those of ours that would otherwise leave a gap below them."""
         theirs = {name.partition("/")[0] for name in self.supplied if "/" in name}
         theirs.update(name for name in self.source_listing.data_sets if name not in self._built_sets)
+        if not theirs:
+            return []
         last = max(
             (int(match[1]) for match in map(layout.NUMBERED_SET.fullmatch, theirs) if match), default=0
         )

@@ -35,12 +35,14 @@ def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False)
     """One tolerance for all of a case's outputs. `through_single`: doubles came from float32 values."""
     rtol, needed, most = 0.0, 0.0, math.inf
     for array in _float_arrays(outputs):
-        precision = _PRECISIONS.get(array.dtype.name, _SINGLE)
+        precision = _SINGLE if array.dtype.char == "f" else _PRECISIONS.get(array.dtype.name, _SINGLE)
         if precision is _DOUBLE and through_single:
             precision = _SINGLE
         rtol = max(rtol, precision.rtol)
         sizes = np.abs(array if array.dtype.char in "fdFD" else array.astype(np.float32)).ravel()
-        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
+        sizes.sort()
+        if sizes.size and not 0 < sizes[0] <= sizes[-1] < math.inf:
+            sizes = sizes[sizes.searchsorted(0, "right") : sizes.searchsorted(math.inf)]
         if sizes.size:
             typical, peak = _scale(sizes)
             reach = min(peak, _PEAK_REACH * max(typical, 1.0))
@@ -50,12 +52,11 @@ def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False)
 
 
 def _scale(sizes: NDArray[Any]) -> tuple[float, float]:
-    """The median and the largest, leaving out masked values that stand far above all the rest."""
-    peak = float(sizes.max())
-    if peak >= _MASKED and (rest := sizes[sizes < peak / 2]).size and rest.max() < peak / 1e5:
+    """The median and the largest of sorted sizes, leaving out masked values far above all the rest."""
+    peak = float(sizes[-1])
+    if peak >= _MASKED and (rest := sizes[sizes < peak / 2]).size and rest[-1] < peak / 1e5:
         return _scale(rest)
-    sizes.partition(middle := (sizes.size - 1) // 2)
-    return float(sizes[middle]), peak
+    return float(sizes[(sizes.size - 1) // 2]), peak
 
 
 def zeros_would_pass(value: Value, tolerance: Tolerance) -> bool:

@@ -67,19 +67,19 @@ def _use_own_model(ctx: fx.StageContext, options: ModelOptions) -> None:
         )
     if options.opset and options.opset != finishing.opset_of(ctx.model.proto):
         finishing.finish(ctx, options.opset, imported=True)
-    elif not _passes_checker(ctx.model):
+    elif not _is_in_order(ctx.model.proto.graph):
         copy = onnx.ModelProto()
         copy.CopyFrom(ctx.model.proto)
         sort_nodes(copy)
 
 
-def _passes_checker(model: fx.Model) -> bool:
-    if model.data_files or len(model.to_bytes()) > 2**20:
-        return False
-    try:
-        onnx.checker.check_model(model.to_bytes())
-    except (onnx.checker.ValidationError, ValueError):
-        return False
+def _is_in_order(graph: onnx.GraphProto) -> bool:
+    made_later: set[str] = set()
+    for node in reversed(graph.node):
+        made_later.update(node.output)
+        made_later.discard("")
+        if not made_later.isdisjoint(node.input):
+            return False
     return True
 
 
