@@ -1,6 +1,7 @@
 """Taking a case through its stages: keeping each one that is up to date, and running the others."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from onnx_fixtures._build.build import Build, makes
 from onnx_fixtures._build.context import StageContext
 from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._errors import CaseError, explain
+from onnx_fixtures._onnx.sameness import identity
 from onnx_fixtures._plugins.records import Stage
 from onnx_fixtures._run.process import announce
 from onnx_fixtures._run.settings import Settings
@@ -173,9 +175,7 @@ class _Pass:
         announce(stage.name)
         try:
             if makes(stage, "model") and (own := self.workspace.model_name) in self.workspace.supplied:
-                build.depend(record, own)
-                for name in self.workspace.model.data_files:
-                    build.depend(record, name)
+                self._depend_on_own_model(record, own)
             if alike and makes(stage, "inputs"):
                 self._carry_inputs(record, alike)
             notes = alike.notes if alike and record.files else {}
@@ -197,6 +197,18 @@ class _Pass:
                 build.remove(record, file)
             record.removed, record.notes = [], equal.notes
             self._restore(record, equal)
+
+    def _depend_on_own_model(self, record: StageRecord, name: str) -> None:
+        self.build.depend(record, name)
+        model = self.workspace.model
+        if not model.data_files:
+            return
+        with ThreadPoolExecutor(1) as beside:
+            if not self.state.lock:
+                # A first build reads the weights for this too. Any failure shows when it is asked for again.
+                beside.submit(identity, model)
+            for file in model.data_files:
+                self.build.depend(record, file)
 
     def _note_results(self, stage: Stage, record: StageRecord) -> None:
         build, workspace = self.build, self.workspace

@@ -40,7 +40,8 @@ def write_model(
         raise CaseError("an .ort model cannot be changed")
     for location in data:
         _check_data_name(location)
-    parts = {location: workspace.stream(chunks) for location, chunks in data.items()}
+    own = name in workspace.supplied and not build.state.spec.elsewhere
+    parts = {location: workspace.stream(chunks, durable=own) for location, chunks in data.items()}
     if isinstance(source, Path):
         content = (
             source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
@@ -49,7 +50,6 @@ def write_model(
     else:
         content, folders = _serialize(build, source, parts), None
         proto = parse_model(content, name)
-    own = name in workspace.supplied and not build.state.spec.elsewhere
     reused = _reuse_leftovers(build, parts, old) if own and old else {}
     if b"location" in content and _gather(build, record, proto, parts, old, folders, reused):
         content = proto.SerializeToString()
@@ -69,6 +69,7 @@ def write_model(
                 if own
                 else 'the stage changed the model, so it must list "model" in its needs and produces'
             )
+        new._identity = old._identity
         workspace.set_model(new)
         _check_loads(build, old)
     if own:

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from onnx_fixtures._tree import layout
 from onnx_fixtures._tree.publish import write_new
 from onnx_fixtures._tree.state import CaseState
 
+_SYNC_EVERY = 2**27
 _numbers = itertools.count()
 
 
@@ -107,13 +109,30 @@ class Workspace:
             blob.sha256 = found
         return blob.sha256
 
-    def stream(self, chunks: Iterable[bytes]) -> Blob:
-        """Write to a temporary in the case folder, from where publishing is a rename."""
+    def stream(self, chunks: Iterable[bytes], *, durable: bool = False) -> Blob:
+        """Write to a temporary in the case folder, from where publishing is a rename.
+
+        Hashing goes on beside the writing. For a file that will be synced, so does the disk's work.
+        """
         path, sha256 = self._temporary(), hashlib.sha256()
-        with open(path, "xb") as file:
+        with open(path, "xb") as file, ThreadPoolExecutor(2) as beside:
+            syncs: list[Future[None]] = []
             for chunk in chunks:
-                sha256.update(chunk)
+                if len(chunk) < external.CHUNK:
+                    sha256.update(chunk)
+                    file.write(chunk)
+                    continue
+                hashing = beside.submit(sha256.update, chunk)
                 file.write(chunk)
+                hashing.result()
+                if (
+                    durable
+                    and file.tell() > (len(syncs) + 1) * _SYNC_EVERY
+                    and (not syncs or syncs[-1].done())
+                ):
+                    syncs.append(beside.submit(os.fsync, file.fileno()))
+            for sync in syncs:
+                sync.result()  # A failed write is reported to one sync only.
         return Blob(path=path, sha256=sha256.hexdigest(), temporary=True)
 
     def stage(self, blob: Blob) -> str:

@@ -11,7 +11,7 @@ from onnx import ModelProto, TensorProto, helper
 from onnx_fixtures._errors import CaseError
 from onnx_fixtures._onnx.graph import walk_tensors
 
-CHUNK = 4 * 2**20
+CHUNK = 2**20
 _PACKED_BITS = {
     "INT2": 2,
     "UINT2": 2,

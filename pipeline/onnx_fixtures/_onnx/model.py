@@ -33,6 +33,7 @@ class Model:
         self._locate = locate
         self._path = path
         self._data = data
+        self._identity = ""
         self._fitting: set[object] = set()
 
     @cached_property
@@ -84,7 +85,7 @@ class Model:
         return external.byte_size(tensor)
 
     def chunks(self, tensor: TensorProto) -> Iterator[bytes]:
-        """The raw bytes of a numeric tensor, a few MiB at a time, however it is stored."""
+        """The raw bytes of a numeric tensor, a MiB at a time, however it is stored."""
         if tensor.data_location == TensorProto.EXTERNAL:
             span = external.span_of(tensor)
             yield from external.read_span(span, self._locate(span.location))

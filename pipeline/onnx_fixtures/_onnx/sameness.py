@@ -41,6 +41,11 @@ def identity(model: Model) -> str:
 
     The file's name, where the weights lie, and notes such as doc strings make no difference to it.
     """
+    model._identity = model._identity or _work_out_identity(model)
+    return model._identity
+
+
+def _work_out_identity(model: Model) -> str:
     if model.name.endswith(".ort"):
         return hashlib.sha256(model.to_bytes()).hexdigest()[:24]
     bare, sha256, has_tensors = ModelProto(), hashlib.sha256(), False
