@@ -31,7 +31,8 @@ bench: $(VENV)/.base
 	$(BIN)/python benchmarks/speed.py
 
 bench-large: $(VENV)/.base
-	$(BIN)/python benchmarks/large.py
+	$(BIN)/python benchmarks/large.py --width 2048
+	$(BIN)/python benchmarks/large.py --width 4096
 
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

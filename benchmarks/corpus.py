@@ -58,9 +58,10 @@ def chain(root: Path, nodes: int) -> None:
     save(model, root / "test_chain")
 
 
-def large(root: Path, layers: int = 160, width: int = 2048) -> None:
+def large(root: Path, width: int) -> None:
     """2.5 GiB of dense layers, in one data file."""
     folder, size = root / "test_large", 4 * width * width
+    layers = 5 * 2**29 // size
     model = onnx.parser.parse_model(
         f"{HEADER} large (float[1,{width}] v0) => (float[1,{width}] v{layers}) {{ }}"
     )

@@ -22,11 +22,12 @@ def main() -> None:
     parser.add_argument(
         "--models", type=Path, help="a folder with test_large/model.onnx, in place of the corpus"
     )
+    parser.add_argument("--width", type=int, default=2048, help="of each square matrix of weights")
     arguments, found = parser.parse_args(), defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
         prepare(work := Path(name))
         if not (models := arguments.models):
-            corpus.large(models := work / "models")
+            corpus.large(models := work / "models", arguments.width)
         for _ in range(3):
             (out := work / "out").mkdir()
             saving = usage(
