@@ -83,8 +83,11 @@ def test_a_recipe_saved_on_windows_gives_the_same_files(tree):
         ("# " + "x" * 2**22, "limit of 4 MiB"),
         ("a = " + "[" * 5000, "cannot read case.toml"),
         ("[inputs]".encode("utf-16"), "not UTF-8"),
+        ("timeout\u00a0= 60", "U+00A0 (no-break space)"),
+        ("[record]\r\nbackend = \u201cauto\u201d", "U+201C (left double quotation mark)"),
+        ("[inputs.values]\nx = { range = [\u22121, 1] }", "U+2212 (minus sign)"),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_a_bad_recipe_fails_its_case_alone_and_says_why(tree, recipe, words):
     tree.add("test_bad", NEG, files={"case.toml": recipe})

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -90,16 +92,27 @@ class Defaults:
 def read_recipe(path: str) -> dict[str, Any]:
     import tomllib
 
-    name = os.path.basename(path)
+    name, text = os.path.basename(path), ""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) > MAX_RECIPE_BYTES:
             raise CaseError(f"{name} is not a file within the limit of 4 MiB; put large values in .npy files")
         with open(path, encoding="utf-8-sig") as file:
-            return _locate(tomllib.loads(file.read()), os.path.dirname(path))  # type: ignore[no-any-return]
+            text = file.read()
+        return _locate(tomllib.loads(text), os.path.dirname(path))  # type: ignore[no-any-return]
     except UnicodeDecodeError as error:
         raise CaseError(f"{name} is not UTF-8; save it as UTF-8, as TOML requires") from error
     except (tomllib.TOMLDecodeError, RecursionError, OSError) as error:
-        raise CaseError(f"cannot read {name} as TOML: {error}") from error
+        raise CaseError(f"cannot read {name} as TOML: {error}{_look_alike(text, error)}") from error
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Name the character at a syntax error if the eye would miss it, as in text pasted from a web page."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found.isascii():
+        return ""
+    return f"; the character there is U+{ord(found):04X} ({unicodedata.name(found, 'unnamed').lower()})"
 
 
 def resolve(text: str, folder: str) -> str:
