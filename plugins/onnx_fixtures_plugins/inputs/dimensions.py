@@ -19,7 +19,7 @@ _RANKS = (2, 1, 3, 4, 5, 0)
 """What to try for an input that does not even declare its rank."""
 _COMMON_SIZES = (32, 48, 64, 224, 128, 256, 512, 16, 28, 80, 96, 112, 160, 384, 640, 1024, 16000)
 _MOST_PLANS = 48
-_MOST_SOLVED_PLANS = 16
+_MOST_SOLVED_PLANS = 32
 _MOST_ELEMENTS = 2**22
 """Fallback plans stay below this many elements in an input."""
 _ROOMY_ELEMENTS = 2**16
@@ -195,11 +195,18 @@ class _Layout:
         if key not in self._solutions:
             settled = self._settled(pins)
             free = [g for g, extent in self._extents.items() if g not in settled and not extent.exact]
-            self._solutions[key] = Solver(
+            solved = Solver(
                 lambda sizes: Facts(self._graph, self.plan(known, pins, sizes).shapes, {}, {}),
                 self.distinct(pins, 0),
                 {g: self._extents[g].multiple for g in [g for g in free if not self._leads(g)] or free},
             ).solve(self._ties.targets)
+            likely = {
+                group: Solved(target.size, target.node)
+                for group in free
+                for name in self._groups[group]
+                if (target := self._ties.likely.get(name))
+            }
+            self._solutions[key] = likely | solved
         return self._solutions[key]
 
     def limits(
@@ -278,6 +285,8 @@ class _Layout:
         small = {group: batch for group in plain if group not in varying}
         for times in (1, 2, 3, 4) if windowed else (4, 3, 2, 8):
             yield small | {group: self._extents[group].multiple * times for group in varying}
+        for size in _COMMON_SIZES[:4] if rest != varying else ():
+            yield same_rows | dict.fromkeys(rest, size)
         for size in _COMMON_SIZES:
             yield small | dict.fromkeys(varying, size)
         yield dict.fromkeys(free, 1)

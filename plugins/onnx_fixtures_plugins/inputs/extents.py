@@ -237,13 +237,20 @@ def _reshape(use: _Use, after: Extents) -> Extents:
         use.pinned.get(dim) if isinstance(dim, str) else dim or (wish if wish and wish > 0 else None)
         for dim, wish in zip(result, target, strict=True)
     ]
+    if use.node.op == "Flatten":
+        dims, sizes = dims[use.attribute("axis", 1) :], sizes[1:]
     open_axes = [k - len(dims) for k, dim in enumerate(dims) if not isinstance(dim, int)]
     if not open_axes or not sizes:
         return _loosely(use, after)
-    if sizes[0] is None and len(open_axes) > 1 and open_axes[0] == -len(dims):
-        open_axes, sizes = open_axes[1:], sizes[1:]
-    elif sizes[0] is None and dims[0] == 1 and len(open_axes) > 1:
-        sizes = sizes[1:]
+    if sizes[0] is None and len(sizes) > 1 and len(open_axes) > 1:
+        # As in [batch, length, width] to [-1, width], where the rows take up every open axis.
+        tail = math.prod(dim for dim in dims[len(dims) + open_axes[-1] :] if isinstance(dim, int))
+        if result[0] != dims[0] and None not in sizes[1:] and tail % math.prod(filter(None, sizes)) == 0:
+            return _loosely(use, after)
+        if open_axes[0] == -len(dims):
+            open_axes, sizes = open_axes[1:], sizes[1:]
+        elif dims[0] == 1:
+            sizes = sizes[1:]
     wanted = math.prod(size for size in sizes if size)
     rest = wanted // math.gcd(wanted, math.prod(dim for dim in dims if isinstance(dim, int)))
     if None in sizes:

@@ -13,6 +13,7 @@ from .ties import Place, Target, size_at
 _LARGEST = 2**22
 _MOST_INFERENCES = 256
 _MOST_OBLONGS = 8
+_MOST_STRIPS = 6
 
 Sizes = dict[str, int]
 
@@ -66,7 +67,9 @@ class Solver:
             return square
         first, *others = behind
         step = self._steps[first]
-        for size in range(square[first] - step, 0, -step)[: _MOST_OBLONGS if others else 0]:
+        shorter = range(square[first] - step, 0, -step) if others else ()
+        # The nearest to a square, and then the narrowest, since most counts have a small factor.
+        for size in *shorter[:_MOST_OBLONGS], *shorter[_MOST_OBLONGS:][-_MOST_STRIPS:]:
             oblong = self._bisect(target, others, {first: size})
             if self._at(target, oblong) == target.size:
                 return oblong

@@ -15,6 +15,8 @@ _BROADCASTING = operators(
     "Mean Min Mod Mul Or Pow PRelu StringConcat Sub Sum Where Xor"
 )
 
+_FARTHEST_ORIGIN = 32
+
 _LOSSES = [((0, 0), (1, 0)), ((0, 1), (2, 0))]
 _RECURRENT = [((0, 2), (1, 2)), ((0, 1), (4, 0)), ((0, 1), (5, 1)), ((0, 1), (6, 1))]
 _PER_CHANNEL = [((0, 1), (1, 0))]
@@ -52,9 +54,13 @@ class Target:
 
 @dataclass
 class Ties:
-    """`follows` holds the inputs' dimensions that must equal a size which the graph computes."""
+    """`follows` holds the inputs' dimensions that must equal a size which the graph computes.
+
+    `likely` holds those that meet a fixed size behind a Pad or Resize whose amounts inference cannot read.
+    """
 
     pinned: dict[str, int] = field(default_factory=dict)
+    likely: dict[str, Target] = field(default_factory=dict)
     follows: dict[str, Place] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
     _leaders: dict[str, str] = field(default_factory=dict)
@@ -80,7 +86,7 @@ def find_ties(facts: Facts, symbols: set[str]) -> Ties:
             for first, second in _meetings(facts, node):
                 _record(ties, facts, node, first, second, symbols)
                 _record(ties, facts, node, second, first, symbols)
-            _pin_channels(ties, facts, node)
+            _pin_channels(ties, facts, node, symbols)
             if node.op in _BROADCASTING:
                 _join_result(ties, facts, node, symbols)
         except MALFORMED:
@@ -109,13 +115,41 @@ def _record(ties: Ties, facts: Facts, node: Node, ours: Place, theirs: Place, sy
         return
     if isinstance(other, int):
         if other > 1 or node.op not in _BROADCASTING:
-            ties.pinned.setdefault(symbol, other)
-            if symbol not in symbols:
-                ties.targets.append(Target(ours, other, node.label))
+            _pin(ties, facts, Target(ours, other, node.label), symbols)
     elif symbol in symbols and other in symbols:
         ties.join(symbol, other)
     elif symbol in symbols:
         ties.follows.setdefault(symbol, theirs)
+
+
+def _pin(ties: Ties, facts: Facts, target: Target, symbols: set[str]) -> None:
+    if not isinstance(symbol := size_at(facts, target.place), str):
+        return
+    is_new = symbol not in ties.pinned
+    ties.pinned.setdefault(symbol, target.size)
+    if symbol not in symbols:
+        ties.targets.append(target)
+        if is_new and (origin := _origin(facts, target.place, symbols)):
+            ties.likely.setdefault(origin, target)
+
+
+def _origin(facts: Facts, place: Place, symbols: set[str]) -> str | None:
+    """The input's dimension that this one is, if each Pad and Resize before it leaves that axis alone."""
+    for _ in range(_FARTHEST_ORIGIN):
+        (value, axis), symbol = place, size_at(facts, place)
+        if not isinstance(symbol, str) or symbol in symbols:
+            return symbol if isinstance(symbol, str) else None
+        if value is None or (node := value.producer) is None:
+            break
+        same = [(v, k) for v in node.inputs for k, dim in enumerate(facts.dims(v) or ()) if dim == symbol]
+        if not same and (node.op not in ("Pad", "Resize") or _has_stored_amounts(facts, node)):
+            break
+        place = same[0] if same else (node.input(0), axis)
+    return None
+
+
+def _has_stored_amounts(facts: Facts, node: Node) -> bool:
+    return all(value is None or facts.graph.tensor(value) is not None for value in node.inputs[1:])
 
 
 def _join_result(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> None:
@@ -151,7 +185,7 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
             yield (node.input(0), -1), (node.input(1), 0)
 
 
-def _pin_channels(ties: Ties, facts: Facts, node: Node) -> None:
+def _pin_channels(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> None:
     """Sizes that an attribute or a weight fixes by a product or a count."""
     attribute = facts.graph.attribute
     width = None
@@ -164,5 +198,5 @@ def _pin_channels(ties: Ties, facts: Facts, node: Node) -> None:
         width = count
     elif node.op.startswith("TreeEnsemble"):
         width = max(attribute(node, "nodes_featureids")) + 1
-    if width and isinstance(symbol := size_at(facts, (node.input(0), 1)), str):
-        ties.pinned.setdefault(symbol, width)
+    if width:
+        _pin(ties, facts, Target((node.input(0), 1), width, node.label), symbols)

@@ -121,3 +121,56 @@ def test_an_axis_is_long_enough_for_a_slice(build):
 
 def test_a_huge_input_is_refused_before_it_is_allocated(fail):
     assert "limit" in fail("g (float[1048576,1048576] x) => (float[1048576,1048576] y) { y = Relu(x) }")
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        "to = Constant<value_ints=[-1,8]>()  f = Reshape(x, to)",
+        "any = Constant<value_ints=[-1]>()  last = Shape<start=-1>(x)  to = Concat<axis=0>(any, last)"
+        "  f = Reshape(x, to)",
+        "f = Flatten<axis=2>(x)",
+        "f = Flatten<axis=-1>(x)",
+    ],
+)
+@pytest.mark.parametrize("width", ["8", "w"])
+def test_a_length_that_is_merged_into_the_rows_stays_above_one(build, merge, width):
+    graph = f"g (float[b,s,{width}] x) => (float[n,3] y) {{ {merge}  y = MatMul(f, W) }}"
+    (data,) = build(graph, W=(8, 3))
+    assert min(data.inputs["x"].shape) > 1
+    assert data.inputs["x"].size == 8 * len(data.outputs["y"])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "(float[n,1] y) { y = Flatten<axis=2>(x) }",
+        "(float[n] y) { to = Constant<value_ints=[-1]>()  y = Reshape(x, to) }",
+    ],
+)
+def test_flattening_every_axis_into_the_rows_fixes_none(build, rest):
+    (data,) = build(f"g (float[b,s] x) => {rest}")
+    assert min(data.inputs["x"].shape) > 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "merge", "sizes"),
+    [
+        ("b,s,8", "to = Constant<value_ints=[0,8]>()  f = Reshape(x, to)", (1, 8)),
+        ("b,s,8", "f = Flatten(x)", (1, 8)),
+        ("b,8,h,w", "to = Constant<value_ints=[-1,8]>()  f = Reshape(x, to)", (8, 1, 1)),
+    ],
+)
+def test_an_axis_that_is_merged_into_a_fixed_width_is_one(build, shape, merge, sizes):
+    (data,) = build(f"g (float[{shape}] x) => (float[n,3] y) {{ {merge}  y = MatMul(f, W) }}", W=(8, 3))
+    assert data.inputs["x"].shape[1:] == sizes
+
+
+def test_common_sizes_are_tried_on_both_sides_when_a_window_shows_on_only_one(build):
+    graph = """g (float[b,3,h,w] x) => (float[b,3,u,v] y, float[b,3,h,t] z) {
+        six = Constant<value_ints=[6]>()  end = Constant<value_ints=[99999]>()
+        last = Constant<value_ints=[3]>()  z = Slice(x, six, end, last)
+        tile = Constant<value_ints=[1,1,16,16]>()  shape = Shape(x)  count = Div(shape, tile)
+        whole = Mul(count, tile)  hidden = Abs(whole)  some = Max(hidden, tile)  y = Reshape(x, some) }"""
+    (data,) = build(graph)
+    assert [side % 16 for side in data.inputs["x"].shape[2:]] == [0, 0]

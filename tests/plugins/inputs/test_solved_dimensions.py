@@ -27,3 +27,20 @@ def test_a_square_is_solved_from_its_number_of_patches(build, side, size):
 def test_patches_that_make_no_square(build, recipe, sides):
     (data,) = build(PATCHES % PLAIN, recipe, A=(8, 3, 14, 14), C=(1, 1, 8), P=(1, 36, 8))
     assert data.inputs["x"].shape[2:] == sides
+
+
+def test_patches_that_make_only_a_long_strip(build):
+    (data,) = build(PATCHES % PLAIN, A=(8, 3, 14, 14), C=(1, 1, 8), P=(1, 4 * 101 + 1, 8))
+    assert data.inputs["x"].shape[2:] == (4 * 14, 101 * 14)
+
+
+@pytest.mark.parametrize("after", ["y = Conv(r, A)", "s = Sub(r, M)  y = Neg(s)"])
+def test_channels_are_found_behind_padding_that_the_graph_computes(build, after):
+    graph = f"""g (float[b,c,h,w] x) => (float[b,k,u,v] y) {{
+        two = Constant<value_ints=[2]>()  none = Constant<value_ints=[0,0,0,0,0,0]>()
+        sides = Shape<start=2>(x)  odd = Mod(sides, two)  pads = Concat<axis=0>(none, odd)
+        p = Pad(x, pads)  r = Relu(p)  {after} }}"""
+    (data,) = build(graph, A=(4, 19, 3, 3), M=(1, 19, 1, 1))
+    batch, channels, height, width = data.inputs["x"].shape
+    assert (batch, channels) == (2, 19)
+    assert 19 not in (height, width)
