@@ -10,6 +10,7 @@ EXPLANATIONS = {
     "empty-output": "has no elements",
     "zeros-would-pass": "would be matched by all zeros",
 }
+_SUBNORMAL = 2e-38
 
 
 def weaknesses(value: fx.Value, tolerance: fx.Tolerance | None = None) -> set[str]:
@@ -29,6 +30,6 @@ def weaknesses(value: fx.Value, tolerance: fx.Tolerance | None = None) -> set[st
         peak = float(np.abs(flat if flat.dtype.char in "fdFD" else flat.astype(np.float32)).max())
         if not peak < np.inf:
             codes.add("non-finite-output")
-        elif peak <= (tolerance.atol + tolerance.rtol * peak if tolerance else 0):
+        elif peak <= (tolerance.atol + tolerance.rtol * peak if tolerance else _SUBNORMAL):
             codes.add("zeros-would-pass")
     return codes

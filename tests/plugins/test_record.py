@@ -14,6 +14,7 @@ IDENTITY = "g (float[n] x) => (float[n] y) { y = Identity(x) }"
         ("inputs.dims.n = 0", {"empty-output"}),
         ("inputs.values.x.value = [1e-4, 2e-4]\nrecord.atol = 1e-3", {"zeros-would-pass"}),
         ("inputs.values.x.value = [1e-20, 2e-20]", set()),
+        ("inputs.values.x.value = [1e-40, 2e-40]", {"zeros-would-pass"}),
     ],
 )
 def test_weak_outputs_are_named(tree, recipe, expected):

@@ -36,6 +36,21 @@ def test_masked_values_do_not_loosen_it_for_the_rest(tree, mask):
     assert not np.allclose(np.where(output == mask, mask, 1.01 * scores), output, **recorded(tree, output))
 
 
+def test_an_engine_that_flushes_subnormals_passes(tree):
+    output = noise(200) * np.float32(1e-37)
+    flushed = np.where(abs(output) < np.finfo("f").smallest_normal, 0, output)
+    assert (flushed != output).any()
+    assert np.allclose(flushed, output, **recorded(tree, output))
+
+
+def test_one_step_of_a_tiny_float16_passes(tree):
+    text = "g (float16[2] x) => (float16[2] y) { y = Neg(x) }"
+    tree.add("test_a", text, "inputs.values.x.value = [1e-6, 3e-6]")
+    tree.run()
+    (data_set,) = tree.case("test_a").data_sets
+    data_set.assert_matches([np.nextafter(data_set.outputs["y"], np.float16(1))])
+
+
 def test_rounding_noise_beside_a_peak_passes(tree):
     spectrum = np.concatenate([[450, 450], noise(200) * 1e-5])
     assert np.allclose(spectrum + noise(202, seed=1) * 5e-5, spectrum, **recorded(tree, spectrum))

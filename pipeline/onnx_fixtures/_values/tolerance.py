@@ -16,15 +16,17 @@ class _Precision(NamedTuple):
     rtol: float
     of_typical: float
     of_peak: float
+    floor: float
 
 
-_SINGLE = _Precision(1e-3, 1e-4, 1e-5)
-_DOUBLE = _Precision(1e-5, 1e-6, 1e-8)
+# Each floor is just above the subnormals, which engines may flush to zero. For float16 it is one step.
+_SINGLE = _Precision(1e-3, 1e-4, 1e-5, 2e-38)
+_DOUBLE = _Precision(1e-5, 1e-6, 1e-8, 5e-308)
 _PRECISIONS = {
     "float64": _DOUBLE,
     "complex128": _DOUBLE,
-    "float16": _Precision(5e-3, 5e-3, 1e-3),
-    "bfloat16": _Precision(2e-2, 2e-2, 8e-3),
+    "float16": _Precision(5e-3, 5e-3, 1e-3, 1e-7),
+    "bfloat16": _Precision(2e-2, 2e-2, 8e-3, 2e-38),
 }
 # An outlier, or a mask's -1e9, says nothing about the rounding error in the values around it.
 _PEAK_REACH = 100
@@ -33,7 +35,7 @@ _MASKED = 0.99e9
 
 def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False) -> Tolerance:
     """One tolerance for all of a case's outputs. `through_single`: doubles came from float32 values."""
-    rtol, needed, most = 0.0, 0.0, math.inf
+    rtol, needed, most, floor = 0.0, 0.0, math.inf, 0.0
     for array in _float_arrays(outputs):
         precision = _SINGLE if array.dtype.char == "f" else _PRECISIONS.get(array.dtype.name, _SINGLE)
         if precision is _DOUBLE and through_single:
@@ -48,7 +50,8 @@ def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False)
             reach = min(peak, _PEAK_REACH * max(typical, 1.0))
             needed = max(needed, precision.of_typical * typical, precision.of_peak * reach)
             most = min(most, 3 * max(precision.rtol, _SINGLE.rtol) * peak)
-    return Tolerance(rtol or _SINGLE.rtol, _rounded_down(min(needed, most)) if needed else 1e-7)
+            floor = max(floor, precision.floor)
+    return Tolerance(rtol or _SINGLE.rtol, _rounded_down(max(floor, min(needed, most))) if floor else 1e-7)
 
 
 def _scale(sizes: NDArray[Any]) -> tuple[float, float]:

@@ -278,3 +278,18 @@ def test_a_need_is_carried_down_a_very_long_chain(build, model):
     built.graph.node.append(helper.make_node("Log", ["v3001"], ["y"]))
     (data,) = build(built)
     assert (data.inputs["v0"] < 0).all()
+
+
+def test_a_one_hot_written_as_a_comparison_meets_its_whole_alphabet(build):
+    (data,) = build(
+        f"""g (int64[1024,1] x) => (bool[1024,100] y) {{
+            codes = Constant<value_ints={list(range(100))}>()  y = Equal(x, codes) }}"""
+    )
+    assert data.outputs["y"].any(axis=0).all()
+
+
+def test_outputs_that_fade_into_subnormals_get_larger_inputs(build):
+    graph = """g (float[4,8] x) => (float[4,8] y) {
+        faint = Constant<value_float=1e-19>()  t = Mul(x, faint)  y = Mul(t, faint) }"""
+    (data,) = build(graph)
+    assert abs(data.outputs["y"]).max() > np.finfo("f").smallest_normal

@@ -25,12 +25,12 @@ def _compared(site: Site) -> Need | None:
     if site.node.op != "Equal" and (length := _counts_up_to(other)):
         return Need(low=(length + 1) // 2, high=length, include=[length], reason=f"a length up to {length}")
     whole = site.kind == "int"
-    constants = [c for c in dict.fromkeys(other.ravel().tolist()) if abs(c) < (2**62 if whole else 1e30)][:16]
+    constants = [c for c in dict.fromkeys(other.ravel().tolist()) if abs(c) < (2**62 if whole else 1e30)]
     if not constants:
         return None
-    reason = "both sides of the constant it is compared with"
     if site.node.op == "Equal":
         return Need(include=constants, reason="the constant it is compared with")
+    constants, reason = constants[:16], "both sides of the constant it is compared with"
     margin = max(3 if whole else 1, max(map(abs, constants)) / 2)
     # After arithmetic, a float that sits on the threshold would test the rounding of the engine.
     ties = constants if whole or site.is_graph_input(site.index) else []
