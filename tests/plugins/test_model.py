@@ -158,6 +158,10 @@ BROKEN = {
     "data_above": ({"model.onnx": external("a/../../w").SerializeToString()}, "outside the model's folder"),
     "data_absolute": ({"model.onnx": external(os.devnull).SerializeToString()}, "outside the model's folder"),
     "cycle": ({"model.onnx": CYCLE.SerializeToString()}, "cycle"),
+    "reused_name": (
+        {"model.onnxtxt": HEADER + "g (float[2] x) => (float[2] y) { y = Neg(x)  x = Abs(y) }"},
+        "the name 'x' stands for two values",
+    ),
     "bad_types": ({"model.onnx": MIXED.SerializeToString()}, "not valid"),
     "bad_text": ({"model.onnxtxt": "g (float x => "}, "cannot parse model.onnxtxt"),
     "bad_shape": ({"model.onnxtxt": HEADER + "g (float[2] x) => (float[3] y) { y = Neg(x) }"}, "checker"),
