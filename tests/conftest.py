@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -12,6 +13,9 @@ import pytest
 
 import onnx_fixtures._build.task  # noqa: F401
 from onnx_fixtures.testing import Tree
+
+# A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
