@@ -12,12 +12,12 @@ import onnx_fixtures as fx
 from . import options
 
 _GENERATORS = (
-    ("range", "generators", options.RangeOptions),
-    ("normal", "generators", options.NormalOptions),
-    ("value", "generators", options.ValueOptions),
-    ("choice", "generators", options.ChoiceOptions),
-    ("file", "files", options.FileOptions),
-    ("image", "images", options.ImageOptions),
+    ("range", "generators.numbers", options.RangeOptions),
+    ("normal", "generators.numbers", options.NormalOptions),
+    ("value", "generators.numbers", options.ValueOptions),
+    ("choice", "generators.numbers", options.ChoiceOptions),
+    ("file", "generators.files", options.FileOptions),
+    ("image", "generators.images", options.ImageOptions),
 )
 
 

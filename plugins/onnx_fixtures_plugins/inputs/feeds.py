@@ -10,18 +10,18 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from .derive import derive
-from .dimensions import Dimensions, Plan, symbol
-from .draw import Style, derived, generator
-from .facts import Facts
-from .framing import Framing, Size, framings, layouts
-from .graph import SMALL, Graph
-from .hints import Hint
-from .needs import Need
+from .analysis.facts import Facts
+from .analysis.graph import SMALL, Graph
+from .analysis.graph_inputs import Dims, GraphInput, Shape, check_size, shape_of
+from .generators.hints import Hint
 from .options import ChoiceOptions, ImageOptions, NormalOptions, RangeOptions, ValueOptions
-from .slots import Dims, Shape, Slot, check_size, shape_of
+from .shapes.dimensions import Dimensions, Plan, symbol
+from .shapes.image_layout import ImageLayout, Size, image_layouts, layouts
+from .values.constraints import Constraint
+from .values.derive import derive
+from .values.draw import Style, derived, generator
 
-Needs = dict[str, Need | None]
+Constraints = dict[str, Constraint | None]
 
 _FOLLOW_THE_SHAPE = (RangeOptions, NormalOptions, ChoiceOptions, ValueOptions)
 
@@ -29,11 +29,11 @@ _FOLLOW_THE_SHAPE = (RangeOptions, NormalOptions, ChoiceOptions, ValueOptions)
 class Study:
     """What is learnt about a model once, and shared by its data sets."""
 
-    def __init__(self, ctx: fx.StageContext, slots: Sequence[Slot], seed: int) -> None:
+    def __init__(self, ctx: fx.StageContext, graph_inputs: Sequence[GraphInput], seed: int) -> None:
         self.ctx = ctx
-        self.slots = slots
+        self.graph_inputs = graph_inputs
         self.seed = seed
-        self._last: tuple[object, Needs] | None = None
+        self._last: tuple[object, Constraints] | None = None
 
     @cached_property
     def graph(self) -> Graph:
@@ -41,25 +41,25 @@ class Study:
 
     @cached_property
     def dimensions(self) -> Dimensions:
-        return Dimensions(self.graph, self.slots)
+        return Dimensions(self.graph, self.graph_inputs)
 
     @cached_property
     def static_plan(self) -> Plan | None:
         """The only plan there is, if the model fixes every shape."""
         shapes = {}
-        for slot in self.slots:
-            shapes[slot.name] = tuple([dim for dim in slot.dims or () if isinstance(dim, int)])
-            if shapes[slot.name] != slot.dims:
+        for graph_input in self.graph_inputs:
+            shapes[graph_input.name] = tuple([dim for dim in graph_input.dims or () if isinstance(dim, int)])
+            if shapes[graph_input.name] != graph_input.dims:
                 return None
         return Plan(shapes)
 
-    def needs(self, plan: Plan, given: Mapping[str, fx.Value]) -> Needs:
+    def constraints(self, plan: Plan, given: Mapping[str, fx.Value]) -> Constraints:
         """The needs of the inputs that are not given."""
         small = {k: v for k, v in given.items() if isinstance(v, np.ndarray) and v.size <= SMALL}
         key = (plan.shapes, list(given), [repr(array.tolist()) for array in small.values()])
         if self._last is None or self._last[0] != key:
             facts = Facts(self.graph, plan.shapes, plan.sizes, small)
-            free = [slot for slot in self.slots if slot.name not in given]
+            free = [graph_input for graph_input in self.graph_inputs if graph_input.name not in given]
             self._last = key, derive(facts, free, self.ctx.operator_rules)
         return self._last[1]
 
@@ -70,7 +70,7 @@ class Feed:
 
     values: dict[str, fx.Value]
     plan: Plan
-    needs: Needs
+    constraints: Constraints
     styles: dict[str, Style]
 
 
@@ -78,8 +78,8 @@ class Feed:
 class Picture:
     """How a picture was fed, out of which `choices`, and the size it had before it was resized to suit."""
 
-    framing: Framing
-    choices: list[Framing]
+    image_layout: ImageLayout
+    choices: list[ImageLayout]
     own: Size
     rival: str | None = None
     """Another layout that the model takes as well."""
@@ -110,62 +110,75 @@ class Feeds:
         self._known |= {
             name: shape for name, value in stored.items() if (shape := shape_of(value)) is not None
         }
-        hinted = [(slot, self.hints[slot.name]) for slot in study.slots if slot.name in self.hints]
+        hinted = [
+            (graph_input, self.hints[graph_input.name])
+            for graph_input in study.graph_inputs
+            if graph_input.name in self.hints
+        ]
         # Pictures go last, since they can adapt to the sizes that other hints fix.
-        for slot, hint in sorted(hinted, key=lambda pair: isinstance(pair[1].options, ImageOptions)):
+        for graph_input, hint in sorted(hinted, key=lambda pair: isinstance(pair[1].options, ImageOptions)):
             if hint.has_own_shape or (hint.generator and not isinstance(hint.options, _FOLLOW_THE_SHAPE)):
-                self._probe(slot, hint, take)
+                self._probe(graph_input, hint, take)
 
-    def _probe(self, slot: Slot, hint: Hint, take: int) -> None:
+    def _probe(self, graph_input: GraphInput, hint: Hint, take: int) -> None:
         """Call a generator that may bring its own shape, so that the other inputs can follow it."""
-        shape = next(self.plans()).shapes[slot.name]
-        dims = self._dims(slot, self.named)
-        if isinstance(hint.options, ImageOptions) and slot.is_tensor and shape != slot.dims:
-            value = self._picture(slot, hint, shape, take)
+        shape = next(self.plans()).shapes[graph_input.name]
+        dims = self._dims(graph_input, self.named)
+        if isinstance(hint.options, ImageOptions) and graph_input.is_tensor and shape != graph_input.dims:
+            value = self._picture(graph_input, hint, shape, take)
         else:
-            value = hint.generate(self.study.ctx, slot, dims, shape, self.number, self._rng(slot, 0))
+            value = hint.generate(
+                self.study.ctx, graph_input, dims, shape, self.number, self._rng(graph_input, 0)
+            )
         own = shape_of(value)
         if hint.has_own_shape or own not in (None, shape):
-            self.fixed[slot.name] = value
+            self.fixed[graph_input.name] = value
             if own is not None:
-                self._known[slot.name] = own
+                self._known[graph_input.name] = own
 
-    def _picture(self, slot: Slot, hint: Hint, shape: Shape, take: int) -> fx.Value:
+    def _picture(self, graph_input: GraphInput, hint: Hint, shape: Shape, take: int) -> fx.Value:
         study, options = self.study, hint.options
-        dims, extents = study.dimensions.limits(slot, len(options.layout or "NCHW"), self._known, self.named)
-        dims = self._known.get(slot.name, dims)
+        dims, extents = study.dimensions.limits(
+            graph_input, len(options.layout or "NCHW"), self._known, self.named
+        )
+        dims = self._known.get(graph_input.name, dims)
 
         def generate(**keys: object) -> fx.Value:
             framed = replace(hint, options=msgspec.structs.replace(options, **keys))
-            return framed.generate(study.ctx, slot, dims, shape, self.number, self._rng(slot, 0))
+            return framed.generate(
+                study.ctx, graph_input, dims, shape, self.number, self._rng(graph_input, 0)
+            )
 
         if options.layout:
             candidates = [options.layout] if len(options.layout) == len(dims) else []
         else:
-            candidates = layouts(study.graph, next(self.plans()).shapes, slot.name, dims)
+            candidates = layouts(study.graph, next(self.plans()).shapes, graph_input.name, dims)
         if not candidates:
             return generate()  # The generator says why no layout fits.
         plans = self.plans() if take else ()
-        planned = [plan.shapes[slot.name] for plan in plans if len(plan.shapes[slot.name]) == len(dims)]
-        choices = framings(options, candidates, dims, extents, planned)
-        framing = choices[min(take, len(choices) - 1)]
-        value = generate(layout=framing.layout, channels=framing.channels)
-        height, width = ((shape_of(value) or ())[framing.layout.index(axis)] for axis in "HW")
-        self.pictures[slot.name] = Picture(framing, choices, (height, width))
-        if (size := framing.size((height, width))) == (height, width):
+        planned = [
+            plan.shapes[graph_input.name] for plan in plans if len(plan.shapes[graph_input.name]) == len(dims)
+        ]
+        choices = image_layouts(options, candidates, dims, extents, planned)
+        image_layout = choices[min(take, len(choices) - 1)]
+        value = generate(layout=image_layout.layout, channels=image_layout.channels)
+        height, width = ((shape_of(value) or ())[image_layout.layout.index(axis)] for axis in "HW")
+        self.pictures[graph_input.name] = Picture(image_layout, choices, (height, width))
+        if (size := image_layout.size((height, width))) == (height, width):
             return value
-        return generate(layout=framing.layout, channels=framing.channels, size=size)
+        return generate(layout=image_layout.layout, channels=image_layout.channels, size=size)
 
-    def _dims(self, slot: Slot, sizes: Mapping[str, int]) -> Dims | None:
+    def _dims(self, graph_input: GraphInput, sizes: Mapping[str, int]) -> Dims | None:
         """The declared shape, narrowed by the input's hint and by these sizes."""
-        if slot.name in self._known or slot.dims is None:
-            return self._known.get(slot.name)
+        if graph_input.name in self._known or graph_input.dims is None:
+            return self._known.get(graph_input.name)
         return tuple(
-            d if isinstance(d, int) else sizes.get(symbol(slot, k), d) for k, d in enumerate(slot.dims)
+            d if isinstance(d, int) else sizes.get(symbol(graph_input, k), d)
+            for k, d in enumerate(graph_input.dims)
         )
 
-    def _rng(self, slot: Slot, attempt: int) -> np.random.Generator:
-        return generator(self.study.seed, slot.name, self.number, attempt)
+    def _rng(self, graph_input: GraphInput, attempt: int) -> np.random.Generator:
+        return generator(self.study.seed, graph_input.name, self.number, attempt)
 
     def plans(self) -> Iterator[Plan]:
         if (plan := self.study.static_plan) is not None:
@@ -181,44 +194,58 @@ class Feeds:
     def varies(self) -> bool:
         """Whether another attempt with the same plan could give other values."""
         constant = {name for name, hint in self.hints.items() if isinstance(hint.options, ValueOptions)}
-        constant |= {slot.name for slot in self.study.slots if 0 in (slot.dims or ())}
-        return len(constant | self.fixed.keys()) < len(self.study.slots)
+        constant |= {
+            graph_input.name for graph_input in self.study.graph_inputs if 0 in (graph_input.dims or ())
+        }
+        return len(constant | self.fixed.keys()) < len(self.study.graph_inputs)
 
     def attempt(self, plan: Plan, style: Style, attempt: int) -> Feed:
         study, values, free = self.study, dict(self.fixed), []
-        for slot in study.slots:
-            if slot.name in values:
+        for graph_input in study.graph_inputs:
+            if graph_input.name in values:
                 continue
-            shape = plan.shapes[slot.name]
-            check_size(slot.name, slot.dtype, shape)
-            if (hint := self.hints.get(slot.name)) is not None and hint.generator is not None:
-                dims = self._dims(slot, self.named)
-                values[slot.name] = hint.generate(
-                    study.ctx, slot, dims, shape, self.number, self._rng(slot, attempt)
+            shape = plan.shapes[graph_input.name]
+            check_size(graph_input.name, graph_input.dtype, shape)
+            if (hint := self.hints.get(graph_input.name)) is not None and hint.generator is not None:
+                dims = self._dims(graph_input, self.named)
+                values[graph_input.name] = hint.generate(
+                    study.ctx, graph_input, dims, shape, self.number, self._rng(graph_input, attempt)
                 )
             else:
-                free.append(slot)
-        needs = study.needs(plan, values) if free else {}
+                free.append(graph_input)
+        constraints = study.constraints(plan, values) if free else {}
         if style.sizes:
-            needs = needs | _as_sizes(style.sizes, free, plan, needs)
+            constraints = constraints | _as_sizes(style.sizes, free, plan, constraints)
         styles = {}
-        for slot in free:
-            shape = plan.shapes[slot.name]
-            styles[slot.name] = own = _for_shape(style, shape, plan)
-            if slot.dims != shape:
-                slot = replace(slot, dims=self._dims(slot, self.named))
-            rng = self._rng(slot, attempt)
-            values[slot.name] = derived(slot, shape, needs[slot.name], own, rng, self.number + attempt)
-        return Feed({slot.name: values[slot.name] for slot in study.slots}, plan, needs, styles)
+        for graph_input in free:
+            shape = plan.shapes[graph_input.name]
+            styles[graph_input.name] = own = _for_shape(style, shape, plan)
+            if graph_input.dims != shape:
+                graph_input = replace(graph_input, dims=self._dims(graph_input, self.named))
+            rng = self._rng(graph_input, attempt)
+            values[graph_input.name] = derived(
+                graph_input, shape, constraints[graph_input.name], own, rng, self.number + attempt
+            )
+        return Feed(
+            {graph_input.name: values[graph_input.name] for graph_input in study.graph_inputs},
+            plan,
+            constraints,
+            styles,
+        )
 
 
-def _as_sizes(sizes: Shape, slots: Sequence[Slot], plan: Plan, needs: Needs) -> Needs:
+def _as_sizes(
+    sizes: Shape, graph_inputs: Sequence[GraphInput], plan: Plan, constraints: Constraints
+) -> Constraints:
     return {
-        slot.name: Need(value=sizes[:count], reasons=("sizes of the declared output",))
-        for slot in slots
-        if slot.dtype.kind == "i"
-        and 0 < (count := math.prod(plan.shapes[slot.name])) <= len(sizes)
-        and ((need := needs[slot.name]) is None or (need.value is None and need.high is None))
+        graph_input.name: Constraint(value=sizes[:count], reasons=("sizes of the declared output",))
+        for graph_input in graph_inputs
+        if graph_input.dtype.kind == "i"
+        and 0 < (count := math.prod(plan.shapes[graph_input.name])) <= len(sizes)
+        and (
+            (constraint := constraints[graph_input.name]) is None
+            or (constraint.value is None and constraint.high is None)
+        )
     }
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.weakness import weaknesses
 
-from .dimensions import Plan
-from .draw import USUAL, Style
+from .analysis.graph import operators
+from .analysis.graph_inputs import declared_dims
 from .feeds import Feed, Feeds
-from .graph import operators
-from .slots import declared_dims
+from .shapes.dimensions import Plan
+from .values.draw import USUAL, Style
 
 _CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
 _BINARY = Style(floats=(0, 1), integers=(0, 1), preferences=False)

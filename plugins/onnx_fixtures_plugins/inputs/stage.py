@@ -7,27 +7,27 @@ from typing import TypeVar
 
 import onnx_fixtures as fx
 
+from .analysis.graph_inputs import GraphInput, shape_of
 from .explain import ambiguity, note, refusal
 from .feeds import Feeds, Study
-from .hints import Hint, read_dims, read_hints
+from .generators.hints import Hint, read_dims, read_hints
 from .options import InputsOptions
 from .search import Found, Refused, search
-from .slots import Slot, shape_of
 
 T = TypeVar("T")
 
 
 def run(ctx: fx.StageContext, options: InputsOptions) -> None:
-    slots = [Slot.of(info) for info in ctx.model.inputs]
-    hints = read_hints(ctx, options, slots)
-    dims = read_dims(ctx, options, slots) if options.dims else {}
+    graph_inputs = [GraphInput.of(info) for info in ctx.model.inputs]
+    hints = read_hints(ctx, options, graph_inputs)
+    dims = read_dims(ctx, options, graph_inputs) if options.dims else {}
     existing = ctx.data_sets()
     count = options.sets or len(existing) or _longest_list(ctx, hints, dims)
-    study, noted = Study(ctx, slots, options.seed), set()
+    study, noted = Study(ctx, graph_inputs, options.seed), set()
     for place, name in enumerate([*existing, *_new_names(existing, count)]):
         number, is_new = _number_of(name, place), place >= len(existing)
         stored = {} if is_new else ctx.read_inputs(name)
-        missing = [slot for slot in slots if slot.name not in stored]
+        missing = [graph_input for graph_input in graph_inputs if graph_input.name not in stored]
         if not missing:
             if is_new:
                 ctx.write_inputs(name, {})
@@ -42,10 +42,10 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
         for key, picture in feeds.pictures.items():
             if picture.rival:
                 ctx.warn("ambiguous-layout", f"input {key!r}: {ambiguity(picture)}")
-        for slot in missing:
-            if slot.name not in noted:
-                noted.add(slot.name)
-                ctx.note(slot.name, note(feeds, found, slot))
+        for graph_input in missing:
+            if graph_input.name not in noted:
+                noted.add(graph_input.name)
+                ctx.note(graph_input.name, note(feeds, found, graph_input))
 
 
 def _number_of(name: str, place: int) -> int:
@@ -92,15 +92,15 @@ def _other_takes(first: Feeds, stored: Mapping[str, fx.Value]) -> Iterator[Feeds
 def _doubt_layouts(feeds: Feeds, others: Iterator[Feeds]) -> None:
     """Record where the graph shows no layout and the model takes the picture in another one too."""
     for name, picture in feeds.pictures.items():
-        if all(choice.layout == picture.framing.layout for choice in picture.choices):
+        if all(choice.layout == picture.image_layout.layout for choice in picture.choices):
             continue
         others, rest = itertools.tee(others)
         for other in rest:
-            framing = other.pictures[name].framing
-            if (framing.sides is None) != (picture.framing.sides is None):
+            image_layout = other.pictures[name].image_layout
+            if (image_layout.sides is None) != (picture.image_layout.sides is None):
                 break
-            if framing.layout != picture.framing.layout and isinstance(search(other), Found):
-                feeds.pictures[name] = replace(picture, rival=framing.layout)
+            if image_layout.layout != picture.image_layout.layout and isinstance(search(other), Found):
+                feeds.pictures[name] = replace(picture, rival=image_layout.layout)
                 break
 
 

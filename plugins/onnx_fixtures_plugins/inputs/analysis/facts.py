@@ -9,7 +9,7 @@ import numpy as np
 
 from .elements import Array, convert, dtype_of
 from .graph import SMALL, Graph, Node, Value, operators
-from .slots import Dims, declared_dims
+from .graph_inputs import Dims, declared_dims
 
 Sizes = tuple[int | None, ...]
 

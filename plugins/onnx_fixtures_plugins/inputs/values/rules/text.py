@@ -8,65 +8,67 @@ from typing import Any
 
 import numpy as np
 
+from ...analysis.elements import Array
+from ..constraints import Constraint
 from ..draw import WORDS
-from ..elements import Array
-from ..needs import Need
-from ..site import Site
+from ..operand import NodeOperand
 from .table import Row
 
 
-def _n_grams(site: Site) -> Need | None:
-    pool = site.attribute("pool_strings") or site.attribute("pool_int64s")
-    starts = [*site.attribute("ngram_counts"), len(pool)]
-    shortest, longest = site.attribute("min_gram_length"), site.attribute("max_gram_length")
+def _n_grams(operand: NodeOperand) -> Constraint | None:
+    pool = operand.attribute("pool_strings") or operand.attribute("pool_int64s")
+    starts = [*operand.attribute("ngram_counts"), len(pool)]
+    shortest, longest = operand.attribute("min_gram_length"), operand.attribute("max_gram_length")
     grams = [
         pool[at : at + n]
         for n in range(shortest, min(longest, len(starts) - 1) + 1)
         for at in range(starts[n - 1], starts[n], n)
     ]
-    count = math.prod(site.sizes(0)) if site.is_graph_input(0) else 0
+    count = math.prod(operand.sizes(0)) if operand.is_graph_input(0) else 0
 
     def sample(rng: np.random.Generator) -> Array:
         tokens = [token for pick in rng.integers(len(grams), size=count) for token in grams[pick]]
-        return np.array(tokens[:count], object if site.kind == "string" else np.int64)
+        return np.array(tokens[:count], object if operand.kind == "string" else np.int64)
 
-    return Need(favourites=pool, sample=sample if count and grams else None, reason="its own vocabulary")
+    return Constraint(
+        favourites=pool, sample=sample if count and grams else None, reason="its own vocabulary"
+    )
 
 
-def _split(site: Site) -> Need:
-    shape = site.sizes(0)
-    most = site.wanted(len(shape) + 1)[-1] or 3
-    delimiter = site.attribute("delimiter") or " "
+def _split(operand: NodeOperand) -> Constraint:
+    shape = operand.sizes(0)
+    most = operand.wanted(len(shape) + 1)[-1] or 3
+    delimiter = operand.attribute("delimiter") or " "
 
     def sample(rng: np.random.Generator) -> Array:
         counts = [most - k % most for k in range(math.prod(shape))]
         return np.array([delimiter.join(rng.choice(WORDS, count)) for count in counts], object)
 
-    return Need(sample=sample, reason="words joined by its delimiter")
+    return Constraint(sample=sample, reason="words joined by its delimiter")
 
 
-def _normalized(site: Site) -> Need | None:
-    stop_words = site.attribute("stopwords")
-    if not stop_words or not site.is_graph_input(0):
+def _normalized(operand: NodeOperand) -> Constraint | None:
+    stop_words = operand.attribute("stopwords")
+    if not stop_words or not operand.is_graph_input(0):
         return None
-    shape = site.sizes(0)
-    kept = site.wanted(len(shape))[-1] or max(1, shape[-1] - 1)
+    shape = operand.sizes(0)
+    kept = operand.wanted(len(shape))[-1] or max(1, shape[-1] - 1)
     others = [word for word in WORDS if word not in stop_words]
 
     def sample(rng: np.random.Generator) -> Array:
         words = [*rng.choice(others, kept).tolist(), *rng.choice(stop_words, shape[-1] - kept).tolist()]
         return rng.permutation(np.array(words, object))
 
-    return Need(sample=sample, reason="some of its stop words")
+    return Constraint(sample=sample, reason="some of its stop words")
 
 
-def _matching(site: Site) -> Need | None:
+def _matching(operand: NodeOperand) -> Constraint | None:
     try:
-        pattern = _parser.parse(site.attribute("pattern", ""))
+        pattern = _parser.parse(operand.attribute("pattern", ""))
     except re.error:  # RE2 has syntax that Python lacks.
         return None
     examples = dict.fromkeys(_example(pattern, variant) for variant in range(3))
-    return Need(include=list(examples), reason="text that matches its pattern")
+    return Constraint(include=list(examples), reason="text that matches its pattern")
 
 
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}

@@ -10,7 +10,7 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from .elements import Array
+from ..analysis.elements import Array
 
 Interval = tuple[float, float]
 
@@ -27,7 +27,7 @@ _MOST_VALUES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
-class Need(fx.Demand):
+class Constraint(fx.Demand):
     """A demand with preferences, which yield to its bounds and are dropped if they do not work."""
 
     gap: Interval | None = None
@@ -38,7 +38,7 @@ class Need(fx.Demand):
     """The preferred values."""
     sample: Callable[[np.random.Generator], Array] | None = None
     """Draws the whole operand, where its elements depend on each other."""
-    columns: Mapping[int, Need] | None = None
+    columns: Mapping[int, Constraint] | None = None
     """Further needs, by position along the last axis."""
     reasons: tuple[str, ...] = ()
 
@@ -47,17 +47,17 @@ class Need(fx.Demand):
         return len(self.favourites) in (2, 4) and set(self.favourites) == {0, 1}
 
 
-def attributed(demand: fx.Demand, label: str) -> Need:
+def attributed(demand: fx.Demand, label: str) -> Constraint:
     """The demand as a need whose reason names the node that asked."""
     reason = f"{demand.reason} ({label})" if demand.reason else f"asked for by {label}"
-    return Need(**{**vars(demand), "include": tuple(demand.include), "reasons": (reason,)})
+    return Constraint(**{**vars(demand), "include": tuple(demand.include), "reasons": (reason,)})
 
 
-def merge(first: Need | None, second: Need | None) -> Need | None:
+def merge(first: Constraint | None, second: Constraint | None) -> Constraint | None:
     return first or second if first is None or second is None else both(first, second)
 
 
-def both(first: Need, second: Need) -> Need:
+def both(first: Constraint, second: Constraint) -> Constraint:
     """What satisfies the two needs. Where nothing does, the first wins."""
     if first is second:
         return first
@@ -65,9 +65,9 @@ def both(first: Need, second: Need) -> Need:
     if low is not None and high is not None and low > high:
         low, high = first.low, first.high
     columns = dict(first.columns or {})
-    for position, need in (second.columns or {}).items():
-        columns[position] = both(columns[position], need) if position in columns else need
-    return Need(
+    for position, constraint in (second.columns or {}).items():
+        columns[position] = both(columns[position], constraint) if position in columns else constraint
+    return Constraint(
         low=low,
         high=high,
         choices=_common(first.choices, second.choices),
@@ -82,27 +82,29 @@ def both(first: Need, second: Need) -> Need:
     )
 
 
-def merge_all(needs: Iterable[Need | None]) -> Need | None:
+def merge_all(constraints: Iterable[Constraint | None]) -> Constraint | None:
     merged = None
-    for need in needs:
-        merged = merge(merged, need)
+    for constraint in constraints:
+        merged = merge(merged, constraint)
     return merged
 
 
-def without_columns(need: Need) -> Need:
+def without_columns(constraint: Constraint) -> Constraint:
     """One need for every element, for when the columns can no longer be told apart."""
-    if not need.columns:
-        return need
-    return merge_all([replace(need, columns=None), *need.columns.values()]) or need
+    if not constraint.columns:
+        return constraint
+    return merge_all([replace(constraint, columns=None), *constraint.columns.values()]) or constraint
 
 
-def elementwise(need: Need) -> Need:
+def elementwise(constraint: Constraint) -> Constraint:
     """The part of a need that holds for each element, wherever it is placed."""
-    if need.value is not None:
-        values = np.asarray(need.value)
+    if constraint.value is not None:
+        values = np.asarray(constraint.value)
         same = values.size and (values == values.flat[0]).all()
-        need = replace(need, value=None, choices=values.ravel()[:1].tolist() if same else need.choices)
-    return without_columns(need if need.sample is None else replace(need, sample=None))
+        constraint = replace(
+            constraint, value=None, choices=values.ravel()[:1].tolist() if same else constraint.choices
+        )
+    return without_columns(constraint if constraint.sample is None else replace(constraint, sample=None))
 
 
 def _distinct(reasons: tuple[str, ...]) -> tuple[str, ...]:
@@ -134,6 +136,6 @@ def _union(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
     return tuple(dict.fromkeys([*a, *b[:_MOST_VALUES]]))
 
 
-def _favourites(first: Need, second: Need) -> Sequence[Any]:
-    masks = [need.favourites for need in (first, second) if need.is_mask]
+def _favourites(first: Constraint, second: Constraint) -> Sequence[Any]:
+    masks = [constraint.favourites for constraint in (first, second) if constraint.is_mask]
     return max(masks, key=len) if masks else _union(first.favourites, second.favourites)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ..analysis.facts import MALFORMED, Facts
+from ..analysis.graph import Graph, Node, operators
+from ..analysis.graph_inputs import Dims, Shape
+from ..options import ImageOptions
 from .extents import Extent
-from .facts import MALFORMED, Facts
-from .graph import Graph, Node, operators
-from .options import ImageOptions
-from .slots import Dims, Shape
 
 CHANNELS = (3, 1, 4)
 
@@ -24,7 +24,7 @@ Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Framing:
+class ImageLayout:
     """One way to feed a picture. `sides` limits its height and width; without it, they are its own."""
 
     layout: str
@@ -93,9 +93,9 @@ def _sides(facts: Facts, node: Node) -> list[int | None]:
     return [old for old, new in zip(shape, after, strict=True) if new not in (None, old)]
 
 
-def framings(
+def image_layouts(
     options: ImageOptions, candidates: list[str], dims: Dims, extents: list[Extent], planned: list[Shape]
-) -> list[Framing]:
+) -> list[ImageLayout]:
     """Every layout and channel count at the picture's own size, and only then other sizes, the nearest first.
 
     `extents` has what the graph asks of each axis, and `planned` the shapes that noise would be given.
@@ -104,18 +104,20 @@ def framings(
     for layout in candidates:
         pinned = dims[layout.index("C")] if "C" in layout else 1
         count = options.channels or (pinned if isinstance(pinned, int) else None)
-        kinds += [Framing(layout, channels) for channels in ((count,) if count else CHANNELS)]
+        kinds += [ImageLayout(layout, channels) for channels in ((count,) if count else CHANNELS)]
     if options.size is not None:
         return kinds
     ladders = [
         [
-            Framing(kind.layout, kind.channels, sides)
+            ImageLayout(kind.layout, kind.channels, sides)
             for sides in _resizes(kind.layout, dims, extents, planned)
         ]
         for kind in kinds
     ]
     return list(
-        dict.fromkeys([*kinds, *(framing for rung in zip(*ladders, strict=True) for framing in rung)])
+        dict.fromkeys(
+            [*kinds, *(image_layout for rung in zip(*ladders, strict=True) for image_layout in rung)]
+        )
     )
 
 

@@ -7,11 +7,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 import onnx_fixtures as fx
 
-from .elements import Array, element, exact_cast
+from ..analysis.elements import Array, element, exact_cast
+from ..analysis.graph_inputs import Dims, check_size, declared_dims, show_dims
+from ..options import ImageOptions
+from ..shapes.image_layout import CHANNELS, declared_layout
 from .files import file_for
-from .framing import CHANNELS, declared_layout
-from .options import ImageOptions
-from .slots import Dims, check_size, declared_dims, show_dims
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _WHITE = {"I;16": 65535, "I;16L": 65535, "I;16B": 65535, "I;16N": 65535, "I": 65535, "F": 1}

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from ..analysis.facts import Facts
+from ..analysis.graph import Graph
+from ..analysis.graph_inputs import Dims, GraphInput, Shape
+from .equalities import Equalities, find_equalities, size_at
 from .extents import Extent, extents
-from .facts import Facts
 from .formulas import evaluate, is_formula
-from .graph import Graph
-from .slots import Dims, Shape, Slot
 from .solve import Solved, Solver
-from .ties import Ties, find_ties, size_at
 
 _ROWS, _LENGTH = 2, 5
 _RANKS = (2, 1, 3, 4, 5, 0)
@@ -36,31 +36,33 @@ class Plan:
     """The first open size that is not a leading one: what a vector of lengths would hold."""
 
 
-def symbol(slot: Slot, axis: int) -> str:
+def symbol(graph_input: GraphInput, axis: int) -> str:
     """The name of an open dimension. One without a name gets a name of its own."""
-    dim = None if slot.dims is None else slot.dims[axis]
-    return dim if isinstance(dim, str) else f"{slot.name}[{axis}]"
+    dim = None if graph_input.dims is None else graph_input.dims[axis]
+    return dim if isinstance(dim, str) else f"{graph_input.name}[{axis}]"
 
 
-def open_dims(slot: Slot, shape: Shape) -> dict[str, int]:
+def open_dims(graph_input: GraphInput, shape: Shape) -> dict[str, int]:
     """The size that this shape gives each of the input's open dimensions."""
-    dims = (None,) * len(shape) if slot.dims is None else slot.dims
+    dims = (None,) * len(shape) if graph_input.dims is None else graph_input.dims
     if len(dims) != len(shape):
         return {}
-    return {symbol(slot, k): size for k, size in enumerate(shape) if not isinstance(dims[k], int)}
+    return {symbol(graph_input, k): size for k, size in enumerate(shape) if not isinstance(dims[k], int)}
 
 
 class Dimensions:
     """Plans for one model. The graph is studied once, and only if a dimension is really left to choose."""
 
-    def __init__(self, graph: Graph, slots: Sequence[Slot]) -> None:
+    def __init__(self, graph: Graph, graph_inputs: Sequence[GraphInput]) -> None:
         self._graph = graph
-        self._slots = slots
+        self._slots = graph_inputs
         self._layouts: dict[tuple[Dims, ...], _Layout] = {}
 
     def plans(self, known: Mapping[str, Shape], named: Mapping[str, int], data_set: int) -> Iterator[Plan]:
         """Distinct plans around the `known` shapes and `named` sizes, the best first."""
-        unranked = any(slot.dims is None and slot.name not in known for slot in self._slots)
+        unranked = any(
+            graph_input.dims is None and graph_input.name not in known for graph_input in self._slots
+        )
         pins = self.pins(known, named)
         streams = (
             self._layout(known, rank).plans(known, pins, data_set) for rank in _RANKS[: 1 + 5 * unranked]
@@ -85,26 +87,26 @@ class Dimensions:
 
     def pins(self, known: Mapping[str, Shape], named: Mapping[str, int]) -> dict[str, int]:
         pins = dict(named)
-        for slot in reversed(self._slots):
-            if slot.name in known:
-                pins |= open_dims(slot, known[slot.name])
+        for graph_input in reversed(self._slots):
+            if graph_input.name in known:
+                pins |= open_dims(graph_input, known[graph_input.name])
         return pins
 
     def limits(
-        self, slot: Slot, rank: int, known: Mapping[str, Shape], named: Mapping[str, int]
+        self, graph_input: GraphInput, rank: int, known: Mapping[str, Shape], named: Mapping[str, int]
     ) -> tuple[Dims, list[Extent]]:
         """The input's shape with each size that is already decided, and what the graph asks of each axis."""
-        layout = self._layout({slot.name: (0,) * rank, **known}, _RANKS[0])
-        return layout.limits(slot.name, known, self.pins(known, named))
+        layout = self._layout({graph_input.name: (0,) * rank, **known}, _RANKS[0])
+        return layout.limits(graph_input.name, known, self.pins(known, named))
 
     def _layout(self, known: Mapping[str, Shape], rank: int) -> "_Layout":
         templates: dict[str, Dims] = {}
-        for slot in self._slots:
-            dims = slot.dims
+        for graph_input in self._slots:
+            dims = graph_input.dims
             if dims is None:
-                dims = (None,) * (len(known[slot.name]) if slot.name in known else rank)
-            templates[slot.name] = tuple(
-                d if isinstance(d, int) else symbol(slot, k) for k, d in enumerate(dims)
+                dims = (None,) * (len(known[graph_input.name]) if graph_input.name in known else rank)
+            templates[graph_input.name] = tuple(
+                d if isinstance(d, int) else symbol(graph_input, k) for k, d in enumerate(dims)
             )
         key = tuple(templates.values())
         if key not in self._layouts:
@@ -140,8 +142,8 @@ class _Layout:
         return Facts(self._graph, self._templates, {}, {})
 
     @cached_property
-    def _ties(self) -> Ties:
-        return find_ties(self._facts, set(self.symbols))
+    def _ties(self) -> Equalities:
+        return find_equalities(self._facts, set(self.symbols))
 
     @cached_property
     def _groups(self) -> dict[str, list[str]]:

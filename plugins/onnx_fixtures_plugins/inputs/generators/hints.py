@@ -11,9 +11,19 @@ import onnx
 
 import onnx_fixtures as fx
 
+from ..analysis.graph_inputs import (
+    Dims,
+    GraphInput,
+    Shape,
+    check_size,
+    conform,
+    fits,
+    innermost,
+    set_dims,
+    show_dims,
+)
+from ..options import FileOptions, ImageOptions, InputsOptions, ShapeOptions, ValueOptions
 from .files import listed_files
-from .options import FileOptions, ImageOptions, InputsOptions, ShapeOptions, ValueOptions
-from .slots import Dims, Shape, Slot, check_size, conform, fits, innermost, set_dims, show_dims
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Hint:
     def generate(
         self,
         ctx: fx.StageContext,
-        slot: Slot,
+        graph_input: GraphInput,
         dims: Dims | None,
         shape: Shape,
         data_set: int,
@@ -47,13 +57,13 @@ class Hint:
     ) -> fx.Value:
         """A value of the input's type that fits `dims`. `shape` suggests sizes for what those leave open."""
         assert self.generator is not None
-        check_size(slot.name, slot.dtype, shape)
+        check_size(graph_input.name, graph_input.dtype, shape)
         declared = onnx.TypeProto()
-        declared.CopyFrom(slot.type)
+        declared.CopyFrom(graph_input.type)
         if dims is not None:
             set_dims(innermost(declared), dims)
-        request = fx.InputRequest(ctx, slot.name, declared, slot.dtype, shape, data_set, rng)
-        where = f"input {slot.name!r}: {self.generator.name}"
+        request = fx.InputRequest(ctx, graph_input.name, declared, graph_input.dtype, shape, data_set, rng)
+        where = f"input {graph_input.name!r}: {self.generator.name}"
         try:
             value = self.generator.generate(request, self.options)
         except fx.CaseError as error:
@@ -64,8 +74,10 @@ class Hint:
             raise fx.CaseError(f"{where}: the value {error}") from error
 
 
-def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> dict[str, list[Hint]]:
-    by_name = {slot.name: slot for slot in slots}
+def read_hints(
+    ctx: fx.StageContext, options: InputsOptions, graph_inputs: Sequence[GraphInput]
+) -> dict[str, list[Hint]]:
+    by_name = {graph_input.name: graph_input for graph_input in graph_inputs}
     hints = {}
     for name, entry in options.values.items():
         dotted = _dotted(name, entry, by_name)
@@ -88,7 +100,7 @@ def read_hints(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slo
     return hints
 
 
-def _dotted(prefix: str, entry: object, inputs: Mapping[str, Slot]) -> str | None:
+def _dotted(prefix: str, entry: object, inputs: Mapping[str, GraphInput]) -> str | None:
     """The input whose name, written without quotes, would give these nested tables."""
     for key, inner in entry.items() if isinstance(entry, dict) else ():
         name = f"{prefix}.{key}"
@@ -97,13 +109,15 @@ def _dotted(prefix: str, entry: object, inputs: Mapping[str, Slot]) -> str | Non
     return None
 
 
-def _read_hint(generators: Mapping[str, fx.InputGenerator], slot: Slot, table: dict[str, Any]) -> Hint:
-    where = f"inputs.values.{slot.name}"
+def _read_hint(
+    generators: Mapping[str, fx.InputGenerator], graph_input: GraphInput, table: dict[str, Any]
+) -> Hint:
+    where = f"inputs.values.{graph_input.name}"
     keys = {key: item for key, item in table.items() if key != "shape"}
     shape = fx.parse_table({"shape": table["shape"]}, ShapeOptions, where).shape if "shape" in table else None
-    if shape is not None and not fits(shape, slot.dims):
+    if shape is not None and not fits(shape, graph_input.dims):
         raise fx.CaseError(
-            f"{where}: shape {show_dims(shape)} does not fit the model's {show_dims(slot.dims or ())}"
+            f"{where}: shape {show_dims(shape)} does not fit the model's {show_dims(graph_input.dims or ())}"
         )
     named = [key for key in keys if key in generators]
     if len(named) > 1:
@@ -117,9 +131,13 @@ def _read_hint(generators: Mapping[str, fx.InputGenerator], slot: Slot, table: d
     return Hint(None, None, shape)
 
 
-def read_dims(ctx: fx.StageContext, options: InputsOptions, slots: Sequence[Slot]) -> dict[str, list[int]]:
+def read_dims(
+    ctx: fx.StageContext, options: InputsOptions, graph_inputs: Sequence[GraphInput]
+) -> dict[str, list[int]]:
     """Sizes by name. A name that the model lacks is an error, unless it is a default for a whole tree."""
-    names = dict.fromkeys(dim for slot in slots for dim in slot.dims or () if isinstance(dim, str))
+    names = dict.fromkeys(
+        dim for graph_input in graph_inputs for dim in graph_input.dims or () if isinstance(dim, str)
+    )
     for name in options.dims:
         if name not in names and not ctx.inherited("dims", name):
             advice = _nearest(name, names) or "; for a dimension without a name, give the input a `shape`"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .facts import MALFORMED, Facts
-from .graph import Node, Value, operators
-from .slots import declared_dims
+from ..analysis.facts import MALFORMED, Facts
+from ..analysis.graph import Node, Value, operators
+from ..analysis.graph_inputs import declared_dims
 
 Place = tuple[Value | None, int]
 """One axis of one value."""
@@ -53,7 +53,7 @@ class Target:
 
 
 @dataclass
-class Ties:
+class Equalities:
     """`follows` holds the inputs' dimensions that must equal a size which the graph computes.
 
     `likely` holds those that meet a fixed size behind a Pad or Resize whose amounts inference cannot read.
@@ -78,17 +78,17 @@ class Ties:
             self._leaders[second] = first
 
 
-def find_ties(facts: Facts, symbols: set[str]) -> Ties:
+def find_equalities(facts: Facts, symbols: set[str]) -> Equalities:
     """Read the ties between the inputs' `symbols` from a graph whose shapes were inferred with them."""
-    ties, symbols = Ties(), set(symbols)
+    equalities, symbols = Equalities(), set(symbols)
     for node in facts.graph.nodes:
         try:
             for first, second in _meetings(facts, node):
-                _record(ties, facts, node, first, second, symbols)
-                _record(ties, facts, node, second, first, symbols)
-            _pin_channels(ties, facts, node, symbols)
+                _record(equalities, facts, node, first, second, symbols)
+                _record(equalities, facts, node, second, first, symbols)
+            _pin_channels(equalities, facts, node, symbols)
             if node.op in _BROADCASTING:
-                _join_result(ties, facts, node, symbols)
+                _join_result(equalities, facts, node, symbols)
         except MALFORMED:
             continue
     for info in facts.graph.model.graph.output:
@@ -96,12 +96,12 @@ def find_ties(facts: Facts, symbols: set[str]) -> Ties:
         if declared and inferred and len(declared) == len(inferred):
             for size, dim in zip(declared, inferred, strict=True):
                 if isinstance(size, int) and isinstance(dim, str):
-                    ties.pinned.setdefault(dim, size)
-    for symbol, size in list(ties.pinned.items()):
-        ties.pinned.setdefault(ties.leader(symbol), size)
-    for symbol, place in list(ties.follows.items()):
-        ties.follows.setdefault(ties.leader(symbol), place)
-    return ties
+                    equalities.pinned.setdefault(dim, size)
+    for symbol, size in list(equalities.pinned.items()):
+        equalities.pinned.setdefault(equalities.leader(symbol), size)
+    for symbol, place in list(equalities.follows.items()):
+        equalities.follows.setdefault(equalities.leader(symbol), place)
+    return equalities
 
 
 def size_at(facts: Facts, place: Place) -> int | str | None:
@@ -109,28 +109,30 @@ def size_at(facts: Facts, place: Place) -> int | str | None:
     return dims[axis] if -len(dims) <= axis < len(dims) else None
 
 
-def _record(ties: Ties, facts: Facts, node: Node, ours: Place, theirs: Place, symbols: set[str]) -> None:
+def _record(
+    equalities: Equalities, facts: Facts, node: Node, ours: Place, theirs: Place, symbols: set[str]
+) -> None:
     symbol, other = size_at(facts, ours), size_at(facts, theirs)
     if not isinstance(symbol, str) or other is None or symbol == other:
         return
     if isinstance(other, int):
         if other > 1 or node.op not in _BROADCASTING:
-            _pin(ties, facts, Target(ours, other, node.label), symbols)
+            _pin(equalities, facts, Target(ours, other, node.label), symbols)
     elif symbol in symbols and other in symbols:
-        ties.join(symbol, other)
+        equalities.join(symbol, other)
     elif symbol in symbols:
-        ties.follows.setdefault(symbol, theirs)
+        equalities.follows.setdefault(symbol, theirs)
 
 
-def _pin(ties: Ties, facts: Facts, target: Target, symbols: set[str]) -> None:
+def _pin(equalities: Equalities, facts: Facts, target: Target, symbols: set[str]) -> None:
     if not isinstance(symbol := size_at(facts, target.place), str):
         return
-    is_new = symbol not in ties.pinned
-    ties.pinned.setdefault(symbol, target.size)
+    is_new = symbol not in equalities.pinned
+    equalities.pinned.setdefault(symbol, target.size)
     if symbol not in symbols:
-        ties.targets.append(target)
+        equalities.targets.append(target)
         if is_new and (origin := _origin(facts, target.place, symbols)):
-            ties.likely.setdefault(origin, target)
+            equalities.likely.setdefault(origin, target)
 
 
 def _origin(facts: Facts, place: Place, symbols: set[str]) -> str | None:
@@ -152,14 +154,14 @@ def _has_stored_amounts(facts: Facts, node: Node) -> bool:
     return all(value is None or facts.graph.tensor(value) is not None for value in node.inputs[1:])
 
 
-def _join_result(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> None:
+def _join_result(equalities: Equalities, facts: Facts, node: Node, symbols: set[str]) -> None:
     """Inference gives a new name to the size where two names meet, although it is the same size."""
     dims = facts.dims(node.outputs[0]) or ()
     for axis, dim in enumerate(dims, -len(dims)):
         if isinstance(dim, str) and dim not in symbols:
             for value in node.inputs:
                 if isinstance(source := size_at(facts, (value, axis)), str) and source in symbols:
-                    ties.join(source, dim)
+                    equalities.join(source, dim)
                     symbols.add(dim)
                     break
 
@@ -185,7 +187,7 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
             yield (node.input(0), -1), (node.input(1), 0)
 
 
-def _pin_channels(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> None:
+def _pin_channels(equalities: Equalities, facts: Facts, node: Node, symbols: set[str]) -> None:
     """Sizes that an attribute or a weight fixes by a product or a count."""
     attribute = facts.graph.attribute
     width = None
@@ -199,4 +201,4 @@ def _pin_channels(ties: Ties, facts: Facts, node: Node, symbols: set[str]) -> No
     elif node.op.startswith("TreeEnsemble"):
         width = max(attribute(node, "nodes_featureids")) + 1
     if width:
-        _pin(ties, facts, Target((node.input(0), 1), width, node.label), symbols)
+        _pin(equalities, facts, Target((node.input(0), 1), width, node.label), symbols)

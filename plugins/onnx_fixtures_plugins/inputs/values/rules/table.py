@@ -7,10 +7,10 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from ..needs import Need
-from ..site import Site
+from ..constraints import Constraint
+from ..operand import NodeOperand
 
-Rule = Callable[[Site], fx.Demand | None]
+Rule = Callable[[NodeOperand], fx.Demand | None]
 Row = tuple[str, tuple[int, ...], Rule]
 """Operators (`Name` or `domain:Name`, with spaces between), the operands meant, and their rule."""
 
@@ -20,8 +20,8 @@ MICROSOFT = "com.microsoft:"
 
 def always(reason: str, **fields: Any) -> Rule:
     """A rule that asks the same of every node."""
-    need = Need(reason=reason, **fields)
-    return lambda _: need
+    constraint = Constraint(reason=reason, **fields)
+    return lambda _: constraint
 
 
 def exactly(value: Any, reason: str = "solved from the output's shape") -> fx.Demand:

@@ -7,10 +7,10 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from .draw import in_pieces, integers
-from .elements import Array, Element, element, exact_cast, type_name
-from .options import ChoiceOptions, NormalOptions, RangeOptions, ValueOptions
-from .slots import Shape, compose, declared_dims, fits, innermost
+from ..analysis.elements import Array, Element, element, exact_cast, type_name
+from ..analysis.graph_inputs import Shape, compose, declared_dims, fits, innermost
+from ..options import ChoiceOptions, NormalOptions, RangeOptions, ValueOptions
+from ..values.draw import in_pieces, integers
 
 
 def from_range(request: fx.InputRequest, options: RangeOptions) -> fx.Value:

@@ -7,8 +7,8 @@ to grow with the inputs' sizes, which allows bisection.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from .facts import MALFORMED, Facts
-from .ties import Place, Target, size_at
+from ..analysis.facts import MALFORMED, Facts
+from .equalities import Place, Target, size_at
 
 _LARGEST = 2**22
 _MOST_INFERENCES = 256

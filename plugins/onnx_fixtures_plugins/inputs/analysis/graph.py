@@ -12,7 +12,7 @@ import onnx
 import onnx.inliner
 
 from .elements import Array
-from .slots import Dims, declared_dims, innermost, set_dims
+from .graph_inputs import Dims, declared_dims, innermost, set_dims
 
 SMALL = 4096
 """The most elements that a constant may have and still be read."""

@@ -23,7 +23,7 @@ _NOT_NAMES = frozenset({"", "?", "-1", "None"})
 
 
 @dataclass(frozen=True)
-class Slot:
+class GraphInput:
     """A graph input. `dtype` and `dims` describe the tensors inside it; `dims` is None for any rank."""
 
     name: str
@@ -33,7 +33,7 @@ class Slot:
     is_tensor: bool
 
     @classmethod
-    def of(cls, info: onnx.ValueInfoProto) -> "Slot":
+    def of(cls, info: onnx.ValueInfoProto) -> "GraphInput":
         declared = info.type
         tensor = innermost(declared)
         dtype = dtype_of(tensor.elem_type)

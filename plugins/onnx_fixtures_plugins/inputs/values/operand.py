@@ -5,10 +5,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from .elements import Array, dtype_of, element
-from .facts import Facts, Sizes
-from .graph import Node
-from .slots import Shape, Slot
+from ..analysis.elements import Array, dtype_of, element
+from ..analysis.facts import Facts, Sizes
+from ..analysis.graph import Node
+from ..analysis.graph_inputs import GraphInput, Shape
 
 
 class UnknownError(ValueError):
@@ -16,14 +16,14 @@ class UnknownError(ValueError):
 
 
 @dataclass(slots=True)
-class Site:
+class NodeOperand:
     """Implements `onnx_fixtures.Operand`. `origin` is a graph input that the operand derives from."""
 
     facts: Facts
     node: Node
     index: int
     dtype: np.dtype[Any] | None
-    origin: Slot
+    origin: GraphInput
     result: int = 0
     """The output whose need is being carried back."""
 

@@ -10,9 +10,9 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from .elements import Array
-from .options import FileOptions
-from .slots import check_size, conform
+from ..analysis.elements import Array
+from ..analysis.graph_inputs import check_size, conform
+from ..options import FileOptions
 
 
 def listed_files(ctx: fx.StageContext, patterns: str | list[str]) -> list[Path]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .elements import Array, Element, convert, element
-from .needs import Interval, Need, both
-from .slots import Shape, Slot, check_size, compose, fits
+from ..analysis.elements import Array, Element, convert, element
+from ..analysis.graph_inputs import GraphInput, Shape, check_size, compose, fits
+from .constraints import Constraint, Interval, both
 
 WORDS = ("apple", "Bridge", "cloud", "DELTA", "ember", "forest", "Garden", "harbor", "island", "café", "猫")
 
@@ -95,52 +95,56 @@ def _some(items: Sequence[Any]) -> str:
     return ", ".join(map(_number, distinct[:6])) + (", ..." if len(distinct) > 6 else "")
 
 
-def pool_for(need: Need | None, dtype: np.dtype[Any], style: Style, lone: bool = False) -> Pool:
+def pool_for(constraint: Constraint | None, dtype: np.dtype[Any], style: Style, lone: bool = False) -> Pool:
     """Settle a need for one element type. `lone` says that the input is a single number."""
-    return _unrestricted(dtype, style, lone) if need is None else _settled(need, dtype, style, lone)
+    return (
+        _unrestricted(dtype, style, lone) if constraint is None else _settled(constraint, dtype, style, lone)
+    )
 
 
 @lru_cache(maxsize=256)
 def _unrestricted(dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
-    return _settled(Need(), dtype, style, lone)
+    return _settled(Constraint(), dtype, style, lone)
 
 
-def _settled(need: Need, dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
+def _settled(constraint: Constraint, dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
     limits = element(dtype)
     if not style.preferences:
-        need = replace(need, span=None, favourites=(), include=())
-    low, high = _bounds(need, limits)
+        constraint = replace(constraint, span=None, favourites=(), include=())
+    low, high = _bounds(constraint, limits)
 
     def allowed(items: Sequence[Any]) -> list[Any]:
-        return _allowed(items, limits, low, high, need.gap) if len(items) else []
+        return _allowed(items, limits, low, high, constraint.gap) if len(items) else []
 
-    if need.choices is not None and (choices := allowed(need.choices)):
-        return Pool(listed=choices, include=[item for item in allowed(need.include) if item in choices])
+    if constraint.choices is not None and (choices := allowed(constraint.choices)):
+        return Pool(listed=choices, include=[item for item in allowed(constraint.include) if item in choices])
     # A table's whole range says more about an input than a mask or a comparison that also reads it.
-    is_table = limits.kind == "int" and need.low is not None and need.high is not None and high - low > 1
-    favourites = [] if is_table else allowed(need.favourites)
-    if need.is_mask and len(set(favourites)) == 2:
+    is_table = (
+        limits.kind == "int" and constraint.low is not None and constraint.high is not None and high - low > 1
+    )
+    favourites = [] if is_table else allowed(constraint.favourites)
+    if constraint.is_mask and len(set(favourites)) == 2:
         majority = int(2 * sum(favourites) >= len(favourites))
         return Pool(listed=(majority, 1 - majority), mask=True)
-    include = allowed(need.include)
+    include = allowed(constraint.include)
     if favourites or limits.kind in ("string", "bool"):
         return Pool(listed=favourites or (WORDS if limits.kind == "string" else (1, 0)), include=include)
-    if need.low is not None and need.high is not None and (is_table or need.span is None):
-        return Pool(low, high, gap=need.gap, include=include)
-    start, end = need.span or _default_span(dtype, style, lone and not include)
+    if constraint.low is not None and constraint.high is not None and (is_table or constraint.span is None):
+        return Pool(low, high, gap=constraint.gap, include=include)
+    start, end = constraint.span or _default_span(dtype, style, lone and not include)
     if limits.kind == "int":
         start, end = math.floor(start), math.ceil(end)
     # A span that a bound cuts off keeps its width on the other side.
-    if start < low and (need.span is None or end <= low):
+    if start < low and (constraint.span is None or end <= low):
         end = max(end, low + end - start)
-    elif end > high and (need.span is None or start >= high):
+    elif end > high and (constraint.span is None or start >= high):
         start = min(start, high - end + start)
-    return Pool(max(start, low), min(end, high), gap=need.gap, include=include)
+    return Pool(max(start, low), min(end, high), gap=constraint.gap, include=include)
 
 
-def _bounds(need: Need, limits: Element) -> Interval:
-    low = limits.least if need.low is None else min(max(need.low, limits.least), limits.most)
-    high = limits.most if need.high is None else max(min(need.high, limits.most), low)
+def _bounds(constraint: Constraint, limits: Element) -> Interval:
+    low = limits.least if constraint.low is None else min(max(constraint.low, limits.least), limits.most)
+    high = limits.most if constraint.high is None else max(min(constraint.high, limits.most), low)
     if limits.kind == "int":
         return math.ceil(low), max(math.ceil(low), math.floor(high))
     return (0, 1) if limits.kind == "bool" else (low, high)
@@ -177,54 +181,72 @@ def _allowed(
 
 
 def derived(
-    slot: Slot, shape: Shape, need: Need | None, style: Style, rng: np.random.Generator, turn: int
+    graph_input: GraphInput,
+    shape: Shape,
+    constraint: Constraint | None,
+    style: Style,
+    rng: np.random.Generator,
+    turn: int,
 ) -> Any:
     """A value for an input without a hint. `turn` picks among values that a single number cannot all be."""
-    check_size(slot.name, slot.dtype, shape)
-    if slot.is_tensor:
-        whole = whole_value(slot, shape, need, rng)
-        return _tensor(need, slot.dtype, shape, style, rng, turn) if whole is None else whole
-    keys = need.favourites if need and slot.type.HasField("map_type") else ()
-    inner = None if keys else need
-    return compose(slot.type, lambda own: _tensor(inner, slot.dtype, own, style, rng, turn), shape, keys)
+    check_size(graph_input.name, graph_input.dtype, shape)
+    if graph_input.is_tensor:
+        whole = whole_value(graph_input, shape, constraint, rng)
+        return _tensor(constraint, graph_input.dtype, shape, style, rng, turn) if whole is None else whole
+    keys = constraint.favourites if constraint and graph_input.type.HasField("map_type") else ()
+    inner = None if keys else constraint
+    return compose(
+        graph_input.type, lambda own: _tensor(inner, graph_input.dtype, own, style, rng, turn), shape, keys
+    )
 
 
-def whole_value(slot: Slot, shape: Shape, need: Need | None, rng: np.random.Generator) -> Array | None:
+def whole_value(
+    graph_input: GraphInput, shape: Shape, constraint: Constraint | None, rng: np.random.Generator
+) -> Array | None:
     """The exact value or the sample that a rule gave, if it can be made to fit the input."""
-    if need is None:
+    if constraint is None:
         return None
-    if need.value is not None:
-        array = np.asarray(need.value)
-    elif need.sample is not None:
+    if constraint.value is not None:
+        array = np.asarray(constraint.value)
+    elif constraint.sample is not None:
         try:
-            array = need.sample(rng)
+            array = constraint.sample(rng)
         except ValueError:  # The shapes admit no such sample, so the bounds are all there is to go by.
             return None
     else:
         return None
-    if (array.dtype.kind in "OU") != (slot.dtype.kind == "O") and array.size:
+    if (array.dtype.kind in "OU") != (graph_input.dtype.kind == "O") and array.size:
         return None
-    if array.size == math.prod(shape) and slot.dims is not None:
+    if array.size == math.prod(shape) and graph_input.dims is not None:
         array = array.reshape(shape)
-    elif need.value is None:
+    elif constraint.value is None:
         return None
-    elif array.ndim == 0 and slot.dims:
-        array = np.broadcast_to(array, [dim if isinstance(dim, int) else 1 for dim in slot.dims])
-    if element(slot.dtype).kind == "int" and array.dtype.kind == "f":
+    elif array.ndim == 0 and graph_input.dims:
+        array = np.broadcast_to(array, [dim if isinstance(dim, int) else 1 for dim in graph_input.dims])
+    if element(graph_input.dtype).kind == "int" and array.dtype.kind == "f":
         array = np.rint(array)
-    return np.array(convert(np.asarray(array), slot.dtype)) if fits(array.shape, slot.dims) else None
+    return (
+        np.array(convert(np.asarray(array), graph_input.dtype))
+        if fits(array.shape, graph_input.dims)
+        else None
+    )
 
 
 def _tensor(
-    need: Need | None, dtype: np.dtype[Any], shape: Shape, style: Style, rng: np.random.Generator, turn: int
+    constraint: Constraint | None,
+    dtype: np.dtype[Any],
+    shape: Shape,
+    style: Style,
+    rng: np.random.Generator,
+    turn: int,
 ) -> Array:
     size = math.prod(shape)
-    array = _fill(pool_for(need, dtype, style, size == 1), dtype, shape, rng, turn)
-    if style.scatter and need is None and dtype.char in "fd" and len(shape) > 1:
+    array = _fill(pool_for(constraint, dtype, style, size == 1), dtype, shape, rng, turn)
+    if style.scatter and constraint is None and dtype.char in "fd" and len(shape) > 1:
         array *= 10 ** rng.uniform(-2, 4, (shape[0],) + (1,) * (len(shape) - 1))
-    if need is not None and need.columns and shape:
-        shared = replace(need, columns=None, span=None)
-        for position, column in need.columns.items():
+    if constraint is not None and constraint.columns and shape:
+        shared = replace(constraint, columns=None, span=None)
+        for position, column in constraint.columns.items():
             if position < shape[-1]:
                 pool = pool_for(both(column, shared), dtype, style)
                 array[..., position] = _fill(pool, dtype, shape[:-1], rng, turn)

@@ -1,0 +1,1 @@
+"""Sizes for the dimensions that a model leaves open."""

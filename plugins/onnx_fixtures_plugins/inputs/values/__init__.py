@@ -1,0 +1,1 @@
+"""Values that the graph asks for: constraints, their propagation to the inputs, and drawing."""
