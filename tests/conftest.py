@@ -11,7 +11,7 @@ import onnx.reference.ops  # noqa: F401
 import onnxruntime  # noqa: F401
 import pytest
 
-import onnx_fixtures._build.task  # noqa: F401
+import onnx_fixtures._commands.perform  # noqa: F401
 from onnx_fixtures.testing import Tree
 
 # A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.

@@ -10,7 +10,7 @@ import pytest
 
 import onnx_fixtures as fx
 from onnx_fixtures import testing
-from onnx_fixtures._plugins import hookspecs
+from onnx_fixtures._api import hookspecs
 from samples import ADD, dense, load, model
 
 MADE_BY_THE_HOST = {"StageContext", "BackendContext", "Model", "DataSet", "Job", "Outcome", "Operand"}

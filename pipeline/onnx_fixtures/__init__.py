@@ -11,90 +11,99 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from onnx_fixtures._add import create_case as create_case
-    from onnx_fixtures._build.backend_context import BackendContext as BackendContext
-    from onnx_fixtures._build.context import StageContext as StageContext
-    from onnx_fixtures._cases import Case as Case
-    from onnx_fixtures._cases import DataSet as DataSet
-    from onnx_fixtures._cases import find_cases as find_cases
-    from onnx_fixtures._errors import CaseError as CaseError
-    from onnx_fixtures._errors import FixtureError as FixtureError
-    from onnx_fixtures._errors import RunError as RunError
-    from onnx_fixtures._errors import UnsupportedError as UnsupportedError
-    from onnx_fixtures._errors import UsageError as UsageError
-    from onnx_fixtures._limits import MAX_DATA_SETS as MAX_DATA_SETS
-    from onnx_fixtures._limits import MAX_TENSOR_BYTES as MAX_TENSOR_BYTES
-    from onnx_fixtures._onnx.graph import walk_graphs as walk_graphs
-    from onnx_fixtures._onnx.graph import walk_nodes as walk_nodes
-    from onnx_fixtures._onnx.graph import walk_tensors as walk_tensors
-    from onnx_fixtures._onnx.model import Model as Model
-    from onnx_fixtures._onnx.reading import read_model as read_model
-    from onnx_fixtures._plugins.hookspecs import hookimpl as hookimpl
-    from onnx_fixtures._plugins.records import Backend as Backend
-    from onnx_fixtures._plugins.records import Executor as Executor
-    from onnx_fixtures._plugins.records import InputGenerator as InputGenerator
-    from onnx_fixtures._plugins.records import InputRequest as InputRequest
-    from onnx_fixtures._plugins.records import ModelSource as ModelSource
-    from onnx_fixtures._plugins.records import Reporter as Reporter
-    from onnx_fixtures._plugins.records import Session as Session
-    from onnx_fixtures._plugins.records import SourcedModel as SourcedModel
-    from onnx_fixtures._plugins.records import Stage as Stage
-    from onnx_fixtures._plugins.records import SuiteMember as SuiteMember
-    from onnx_fixtures._results import CaseResult as CaseResult
-    from onnx_fixtures._results import CaseWarning as CaseWarning
-    from onnx_fixtures._results import Drift as Drift
-    from onnx_fixtures._results import Report as Report
-    from onnx_fixtures._results import Tolerance as Tolerance
-    from onnx_fixtures._rules import Demand as Demand
-    from onnx_fixtures._rules import Operand as Operand
-    from onnx_fixtures._rules import OperatorRule as OperatorRule
+    from onnx_fixtures._api.backends import Backend as Backend
+    from onnx_fixtures._api.backends import BackendContext as BackendContext
+    from onnx_fixtures._api.backends import Session as Session
+    from onnx_fixtures._api.commands import Command as Command
+    from onnx_fixtures._api.commands import Reporter as Reporter
+    from onnx_fixtures._api.errors import CaseError as CaseError
+    from onnx_fixtures._api.errors import FixtureError as FixtureError
+    from onnx_fixtures._api.errors import RunError as RunError
+    from onnx_fixtures._api.errors import SessionError as SessionError
+    from onnx_fixtures._api.errors import UnsupportedError as UnsupportedError
+    from onnx_fixtures._api.errors import UsageError as UsageError
+    from onnx_fixtures._api.executors import Execution as Execution
+    from onnx_fixtures._api.executors import Executor as Executor
+    from onnx_fixtures._api.executors import Job as Job
+    from onnx_fixtures._api.executors import Outcome as Outcome
+    from onnx_fixtures._api.hookspecs import hookimpl as hookimpl
+    from onnx_fixtures._api.limits import MAX_DATA_SETS as MAX_DATA_SETS
+    from onnx_fixtures._api.limits import MAX_TENSOR_BYTES as MAX_TENSOR_BYTES
+    from onnx_fixtures._api.model import Model as Model
+    from onnx_fixtures._api.results import CaseResult as CaseResult
+    from onnx_fixtures._api.results import CaseWarning as CaseWarning
+    from onnx_fixtures._api.results import Cause as Cause
+    from onnx_fixtures._api.results import Drift as Drift
+    from onnx_fixtures._api.results import Report as Report
+    from onnx_fixtures._api.results import Tolerance as Tolerance
+    from onnx_fixtures._api.rules import Demand as Demand
+    from onnx_fixtures._api.rules import Operand as Operand
+    from onnx_fixtures._api.rules import OperatorRule as OperatorRule
+    from onnx_fixtures._api.stages import InputGenerator as InputGenerator
+    from onnx_fixtures._api.stages import InputRequest as InputRequest
+    from onnx_fixtures._api.stages import ModelSource as ModelSource
+    from onnx_fixtures._api.stages import SourcedModel as SourcedModel
+    from onnx_fixtures._api.stages import Stage as Stage
+    from onnx_fixtures._api.stages import StageContext as StageContext
+    from onnx_fixtures._api.stages import SuiteMember as SuiteMember
+    from onnx_fixtures._api.text import printable as printable
+    from onnx_fixtures._api.value import Value as Value
+    from onnx_fixtures._formats.codec import read_value as read_value
+    from onnx_fixtures._formats.codec import write_value as write_value
+    from onnx_fixtures._formats.compare import compare as compare
+    from onnx_fixtures._formats.graph import walk_graphs as walk_graphs
+    from onnx_fixtures._formats.graph import walk_nodes as walk_nodes
+    from onnx_fixtures._formats.graph import walk_tensors as walk_tensors
+    from onnx_fixtures._formats.model_parsing import read_model as read_model
+    from onnx_fixtures._formats.types import describe_type as describe_type
+    from onnx_fixtures._recipes.tables import Hint as Hint
+    from onnx_fixtures._recipes.tables import RecordOptions as RecordOptions
+    from onnx_fixtures._recipes.tables import parse_table as parse_table
+    from onnx_fixtures._run.add import create_case as create_case
     from onnx_fixtures._run.commands import check as check
     from onnx_fixtures._run.commands import refresh as refresh
     from onnx_fixtures._run.commands import run as run
-    from onnx_fixtures._run.job import Execution as Execution
-    from onnx_fixtures._run.job import Job as Job
-    from onnx_fixtures._run.job import Outcome as Outcome
-    from onnx_fixtures._tree.tables import Hint as Hint
-    from onnx_fixtures._tree.tables import RecordOptions as RecordOptions
-    from onnx_fixtures._tree.tables import parse_table as parse_table
-    from onnx_fixtures._values.codec import read_value as read_value
-    from onnx_fixtures._values.codec import write_value as write_value
-    from onnx_fixtures._values.compare import compare as compare
-    from onnx_fixtures._values.types import describe_type as describe_type
-    from onnx_fixtures._values.value import Value as Value
+    from onnx_fixtures._tree.cases import Case as Case
+    from onnx_fixtures._tree.cases import DataSet as DataSet
+    from onnx_fixtures._tree.cases import find_cases as find_cases
 
 _EXPORTS = {
-    "_add": ("create_case",),
-    "_build.context": ("StageContext",),
-    "_build.backend_context": ("BackendContext",),
-    "_cases": ("Case", "DataSet", "find_cases"),
-    "_errors": ("CaseError", "FixtureError", "RunError", "UnsupportedError", "UsageError"),
-    "_limits": ("MAX_DATA_SETS", "MAX_TENSOR_BYTES"),
-    "_onnx.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),
-    "_onnx.model": ("Model",),
-    "_onnx.reading": ("read_model",),
-    "_plugins.hookspecs": ("hookimpl",),
-    "_plugins.records": (
-        "Backend",
-        "Executor",
+    "_api.backends": ("Backend", "BackendContext", "Session"),
+    "_api.commands": ("Command", "Reporter"),
+    "_api.errors": (
+        "CaseError",
+        "FixtureError",
+        "RunError",
+        "SessionError",
+        "UnsupportedError",
+        "UsageError",
+    ),
+    "_api.executors": ("Execution", "Executor", "Job", "Outcome"),
+    "_api.hookspecs": ("hookimpl",),
+    "_api.limits": ("MAX_DATA_SETS", "MAX_TENSOR_BYTES"),
+    "_api.model": ("Model",),
+    "_api.results": ("CaseResult", "CaseWarning", "Cause", "Drift", "Report", "Tolerance"),
+    "_api.rules": ("Demand", "Operand", "OperatorRule"),
+    "_api.stages": (
         "InputGenerator",
         "InputRequest",
         "ModelSource",
-        "Reporter",
-        "Session",
         "SourcedModel",
         "Stage",
+        "StageContext",
         "SuiteMember",
     ),
-    "_results": ("CaseResult", "CaseWarning", "Drift", "Report", "Tolerance"),
-    "_rules": ("Demand", "Operand", "OperatorRule"),
+    "_api.text": ("printable",),
+    "_api.value": ("Value",),
+    "_formats.codec": ("read_value", "write_value"),
+    "_formats.compare": ("compare",),
+    "_formats.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),
+    "_formats.model_parsing": ("read_model",),
+    "_formats.types": ("describe_type",),
+    "_recipes.tables": ("Hint", "RecordOptions", "parse_table"),
+    "_run.add": ("create_case",),
     "_run.commands": ("check", "refresh", "run"),
-    "_run.job": ("Execution", "Job", "Outcome"),
-    "_tree.tables": ("Hint", "RecordOptions", "parse_table"),
-    "_values.codec": ("read_value", "write_value"),
-    "_values.value": ("Value",),
-    "_values.compare": ("compare",),
-    "_values.types": ("describe_type",),
+    "_tree.cases": ("Case", "DataSet", "find_cases"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -98,8 +98,8 @@ def test_a_lost_nodes_case_runs_again_elsewhere(cluster, node, tree, tmp_path):
 
 
 def test_progress_names_the_case_and_its_stage(cluster, node, tree, monkeypatch, tmp_path):
+    from onnx_fixtures._recipes.settings import Settings
     from onnx_fixtures._run.session import Display, RunSession
-    from onnx_fixtures._run.settings import Settings
 
     heard, display = tmp_path / "heard", Display()
     display.worker = lambda name, doing: doing == "test_a: model" and heard.touch()

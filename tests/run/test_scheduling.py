@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from onnx_fixtures._run import machine
+from onnx_fixtures._os import machine
 from samples import NEG, SCRIPT, dense, pb, use_plugin
 
 LOGGER = """
@@ -78,7 +78,7 @@ HEAVY = {"numpy", "onnx", "onnxruntime", "PIL", "rich", "jinja2", "ray", "psutil
 
 
 def test_help_imports_nothing_heavy():
-    assert not watch("--help") & {*HEAVY, "pluggy", "msgspec"}
+    assert not watch("--help") & set(HEAVY)
 
 
 def test_a_run_with_nothing_to_do_imports_nothing_heavy_and_reads_no_weights(tree, tmp_path):

@@ -1,1 +1,1 @@
-"""What a worker does with one case."""
+"""Taking one case through its stages."""

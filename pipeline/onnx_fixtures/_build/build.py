@@ -9,16 +9,16 @@ from pathlib import Path
 
 from onnx_fixtures._build.fixture import Fixture
 from onnx_fixtures._build.workspace import Blob, Workspace
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._plugins.records import Stage
-from onnx_fixtures._results import CaseWarning, Drift
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._api.results import CaseWarning, Drift
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._formats import layout
 from onnx_fixtures._tree.lock import Recorded, StageRecord
 from onnx_fixtures._tree.state import CaseState
-from onnx_fixtures._values.sides import encode_side
-from onnx_fixtures._values.types import normalized
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._formats.data_set_files import encode_side
+from onnx_fixtures._formats.types import normalized
+from onnx_fixtures._api.value import Value
 
 
 class Build(Fixture):

@@ -7,17 +7,17 @@ from functools import cache
 from msgspec.structs import replace
 
 from onnx_fixtures._build.build import Build, makes
-from onnx_fixtures._build.context import StageContext
+from onnx_fixtures._build.context import BuildContext
 from onnx_fixtures._build.workspace import Blob
-from onnx_fixtures._errors import CaseError, explain
-from onnx_fixtures._onnx.sameness import identity
-from onnx_fixtures._plugins.records import Stage
-from onnx_fixtures._run.process import announce
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._formats.model_identity import identity
+from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._os.process import announce
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._formats import layout
 from onnx_fixtures._tree.lock import StageRecord
-from onnx_fixtures._tree.recipe import combine, digest, pairs
-from onnx_fixtures._tree.setup import Step
+from onnx_fixtures._recipes.recipe import combine, digest, pairs
+from onnx_fixtures._recipes.setup import Step
 from onnx_fixtures._tree.state import CaseState
 
 # Stands for a file that a kept stage wrote and a later one replaced, so that it is no longer stored.
@@ -179,7 +179,7 @@ class _Pass:
             if alike and makes(stage, "inputs"):
                 self._carry_inputs(record, alike)
             notes = alike.notes if alike and record.files else {}
-            stage.run(StageContext(build, stage, record), step.options)
+            stage.run(BuildContext(build, stage, record), step.options)
             record.notes = notes | record.notes | notes  # The old ones, in their order, then the new.
             record.fingerprint, record.supplied = self._fingerprint(stage, settings), self._supplied(stage)
             if self.state.spec.elsewhere:

@@ -7,8 +7,9 @@ import os
 from msgspec.structs import replace
 
 from onnx_fixtures._build.build import Build
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._tree import layout, publish
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats import layout
+from onnx_fixtures._tree import publish
 from onnx_fixtures._tree.hashes import Memo
 from onnx_fixtures._tree.lock import FORMAT, Lock, encode_lock
 from onnx_fixtures._tree.publish import Change

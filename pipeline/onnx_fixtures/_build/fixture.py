@@ -2,17 +2,17 @@
 
 from onnx import ValueInfoProto
 
-from onnx_fixtures._build.backend_context import BackendContext
-from onnx_fixtures._build.runner import Runner, choices
+from onnx_fixtures._backends.context import EngineContext
+from onnx_fixtures._backends.runner import Runner, choices
 from onnx_fixtures._build.workspace import Workspace
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._onnx.model import Model
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._tree import layout
-from onnx_fixtures._tree.layout import Role
-from onnx_fixtures._values.sides import decode_side, side_files
-from onnx_fixtures._values.types import describe_type, describe_value
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.layout import Role
+from onnx_fixtures._formats.data_set_files import decode_side, side_files
+from onnx_fixtures._formats.types import describe_type, describe_value
+from onnx_fixtures._api.value import Value
 
 
 class Fixture:
@@ -33,10 +33,10 @@ class Fixture:
             self._runner = self.runner_for(self.workspace.model)
         return self._runner
 
-    def runner_for(self, model: Model) -> Runner:
+    def runner_for(self, model: StoredModel) -> Runner:
         setup, context = (
             self.state.setup,
-            BackendContext(model, self.state.spec.home, self.settings.tree_code),
+            EngineContext(model, self.state.spec.home, self.settings.tree_code),
         )
         return Runner(context, setup.registry, choices(setup.record, self._backend), wary=self._wary)
 
@@ -66,7 +66,7 @@ class Fixture:
 
     def check_fit(self, data_set: str, role: Role, values: dict[str, Value]) -> None:
         for slot in self.slots(role):
-            if slot.name in values and not self.workspace.model._fits(slot, values[slot.name]):
+            if slot.name in values and not self.workspace.model.fits(slot, values[slot.name]):
                 raise CaseError(
                     f"{data_set}: {role} {slot.name!r} has the type and shape "
                     f"{describe_value(values[slot.name])}, but the model declared {describe_type(slot.type)}"

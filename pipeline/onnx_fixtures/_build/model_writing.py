@@ -10,15 +10,15 @@ from onnx import ModelProto, TensorProto
 
 from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.workspace import Blob
-from onnx_fixtures._errors import CaseError, UnsupportedError
-from onnx_fixtures._limits import MAX_MODEL_BYTES
-from onnx_fixtures._onnx import external
-from onnx_fixtures._onnx.graph import walk_tensors
-from onnx_fixtures._onnx.model import Model
-from onnx_fixtures._onnx.reading import parse_model, read_model
-from onnx_fixtures._onnx.sameness import same_model
-from onnx_fixtures._plugins.records import Stage
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError, UnsupportedError
+from onnx_fixtures._api.limits import MAX_MODEL_BYTES
+from onnx_fixtures._formats import external
+from onnx_fixtures._formats.graph import walk_tensors
+from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._formats.model_parsing import parse_model, read_model
+from onnx_fixtures._formats.model_identity import same_model
+from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._formats import layout
 from onnx_fixtures._tree.lock import StageRecord
 
 # Far above any operand that shape inference reads, which must stay inline.
@@ -87,7 +87,7 @@ def write_model(
     build.trials.clear()
 
 
-def _reuse_leftovers(build: Build, parts: dict[str, Blob], model: Model) -> dict[str, str]:
+def _reuse_leftovers(build: Build, parts: dict[str, Blob], model: StoredModel) -> dict[str, str]:
     """When the user puts a model back, the data files of its last layout are still there.
 
     One with the right content is used again, under its name. The result gives those names, by location.
@@ -114,7 +114,7 @@ def _same_files(build: Build, before: list[str], files: dict[str, Blob]) -> bool
     return set(before) == set(files) and all(same)
 
 
-def _check_loads(build: Build, old: Model) -> None:
+def _check_loads(build: Build, old: StoredModel) -> None:
     """If the model loaded in a backend before its weights moved, it must load in the same one now."""
     try:
         engine = build.runner.engine
@@ -156,7 +156,7 @@ def _gather(
     record: StageRecord,
     proto: ModelProto,
     parts: dict[str, Blob],
-    old: Model | None,
+    old: StoredModel | None,
     folders: list[Path] | None,
     reused: dict[str, str],
 ) -> bool:
@@ -225,7 +225,7 @@ def _serialize(build: Build, proto: ModelProto, parts: dict[str, Blob]) -> bytes
 
 
 def _overflow(proto: ModelProto, location: str) -> Iterator[bytes]:
-    model, end = Model("", proto, Path, Path, b""), 0
+    model, end = StoredModel("", proto, Path, Path, b""), 0
     for tensor in walk_tensors(proto):
         if tensor.data_location or tensor.data_type == TensorProto.STRING:
             continue

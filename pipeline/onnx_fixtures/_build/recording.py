@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 from onnx import TensorProto
 
-from onnx_fixtures._build import opinions
+from onnx_fixtures._build import cross_check
 from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.verify import DriftError, changes_since, inputs_digest, recipe_tolerance
 from onnx_fixtures._build.workspace import Blob
-from onnx_fixtures._errors import CaseError, RunError, UnsupportedError
-from onnx_fixtures._onnx.sameness import identity
-from onnx_fixtures._results import CaseWarning, Drift, Tolerance
-from onnx_fixtures._tree import layout
-from onnx_fixtures._tree.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
+from onnx_fixtures._api.errors import CaseError, RunError, UnsupportedError
+from onnx_fixtures._formats.model_identity import identity
+from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
 from onnx_fixtures._tree.lock import Engine, Recorded, StageRecord
-from onnx_fixtures._values.compare import compare_outputs
-from onnx_fixtures._values.sides import decode_side, encode_side, side_files
-from onnx_fixtures._values.tolerance import default_tolerance, zeros_would_pass
-from onnx_fixtures._values.types import normalized
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._formats.compare import compare_outputs
+from onnx_fixtures._formats.data_set_files import decode_side, encode_side, side_files
+from onnx_fixtures._formats.tolerance import default_tolerance, zeros_would_pass
+from onnx_fixtures._formats.types import normalized
+from onnx_fixtures._api.value import Value
 
 Values = dict[str, dict[str, Value]]
 
@@ -54,7 +54,7 @@ def record(
     elif new.backend and new.backend.fallback:
         message = f"recorded with {new.backend.name}, because of {new.backend.fallback}"
         stage.warnings.append(CaseWarning("fallback-backend", message))
-    for path in build.runner.context._sources:
+    for path in build.runner.context.sources:
         build.depend(stage, build.relative(path))
     if not random:
         _ask_others(build, stage, feeds, values, tolerance)
@@ -269,9 +269,9 @@ def _ask_others(
     # Optimization changes quantized results by whole steps, which no rule on the outputs' scale foresees.
     model = build.workspace.model
     quantized = (
-        model._mentions(*_QUANTIZED) and len(model.proto.graph.node) > 1 and not build.state.spec.in_suite
+        model.mentions(*_QUANTIZED) and len(model.proto.graph.node) > 1 and not build.state.spec.in_suite
     )
     if in_recipe or quantized:
-        stage.warnings += opinions.ask(build, feeds, values, tolerance, build.notes, everyone=in_recipe)
+        stage.warnings += cross_check.ask(build, feeds, values, tolerance, build.notes, everyone=in_recipe)
     if build.settings.cross_check and not in_recipe:
-        build.warnings += opinions.ask(build, feeds, values, tolerance, build.notes, everyone=True)
+        build.warnings += cross_check.ask(build, feeds, values, tolerance, build.notes, everyone=True)

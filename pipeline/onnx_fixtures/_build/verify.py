@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from onnx_fixtures._build import opinions
+from onnx_fixtures._build import cross_check
 from onnx_fixtures._build.fixture import Fixture
-from onnx_fixtures._build.runner import invalidity
+from onnx_fixtures._backends.runner import invalidity
 from onnx_fixtures._build.workspace import Workspace
-from onnx_fixtures._errors import CaseError, NotInstalledError, RunError, UnsupportedError
-from onnx_fixtures._results import CaseWarning, Drift, Tolerance
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError, NotInstalledError, RunError, UnsupportedError
+from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._formats import layout
 from onnx_fixtures._tree.lock import Recorded
-from onnx_fixtures._tree.recipe import combine, digest
+from onnx_fixtures._recipes.recipe import combine, digest
 from onnx_fixtures._tree.state import CaseState
-from onnx_fixtures._values.compare import compare_outputs
-from onnx_fixtures._values.sides import side_files
+from onnx_fixtures._formats.compare import compare_outputs
+from onnx_fixtures._formats.data_set_files import side_files
 
 
 class DriftError(BaseException):
@@ -88,7 +88,7 @@ def _verify(fixture: Fixture) -> Verdict:
         fixture, layout.RUNNER_DEFAULT
     )
     drifts, theirs, notes, feeds, stored = list[Drift](), False, list[str](), {}, {}
-    cross_check = fixture.settings.cross_check or (
+    asks_others = fixture.settings.cross_check or (
         state.setup.record.cross_check and not fixture.settings.backend
     )
     for data_set in fixture.data_sets():
@@ -113,14 +113,14 @@ def _verify(fixture: Fixture) -> Verdict:
             if f"{data_set}/{drift.output}" not in allowance:
                 drifts.append(drift)
                 theirs |= files[drift.output] in workspace.supplied
-        if cross_check and not random:
+        if asks_others and not random:
             feeds[data_set], stored[data_set] = feed, expected
     warnings = _layout_warnings(fixture)
     if runner.engine.fallback and not old:
         message = f"checked with {runner.engine.name}, because of {runner.engine.fallback}"
         warnings.append(CaseWarning("fallback-backend", message))
     if feeds and not drifts:
-        warnings += opinions.ask(fixture, feeds, stored, tolerance, notes, everyone=True)
+        warnings += cross_check.ask(fixture, feeds, stored, tolerance, notes, everyone=True)
     changes = changes_since(old, old and replace(old, backend=runner.engine)) if drifts else []
     return Verdict(drifts, changes, theirs, warnings, notes)
 

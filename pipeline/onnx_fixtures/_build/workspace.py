@@ -11,11 +11,11 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._onnx import external
-from onnx_fixtures._onnx.model import Model
-from onnx_fixtures._onnx.reading import parse_model
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats import external
+from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._formats.model_parsing import parse_model
+from onnx_fixtures._formats import layout
 from onnx_fixtures._tree.publish import write_new
 from onnx_fixtures._tree.state import CaseState
 
@@ -73,7 +73,7 @@ class Workspace:
         self.data_sets = set(state.supplied_sets())
         self.relaid: set[str] = set()
         self.adopted: set[str] = set()
-        self._model: Model | None = None
+        self._model: StoredModel | None = None
         self._temporaries: list[str] = []
 
     @classmethod
@@ -162,17 +162,17 @@ class Workspace:
         return next((name for name in self.files if layout.is_model(name)), None)
 
     @property
-    def model(self) -> Model:
+    def model(self) -> StoredModel:
         if self._model is None:
             if (name := self.model_name) is None:
                 raise CaseError("the case has no model")
             self._model = self.open_model(name, self.files)
         return self._model
 
-    def set_model(self, model: Model | None) -> None:
+    def set_model(self, model: StoredModel | None) -> None:
         self._model = model
 
-    def open_model(self, name: str, files: dict[str, Blob], proto: ModelProto | None = None) -> Model:
+    def open_model(self, name: str, files: dict[str, Blob], proto: ModelProto | None = None) -> StoredModel:
         """The model among these files. It keeps seeing them as they are now."""
         blob = files[name]
         parts: dict[str, Blob] = {}
@@ -191,7 +191,7 @@ class Workspace:
             paths[:] = paths or [Path(self._materialize(blob, parts, model.proto))]
             return paths[0]
 
-        model = Model(name, proto, locate, path, data)
+        model = StoredModel(name, proto, locate, path, data)
         for tensor in external.external_tensors(proto) if model.data_files else ():
             span = external.span_of(tensor)
             if span.location in files:

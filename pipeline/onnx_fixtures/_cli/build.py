@@ -110,7 +110,7 @@ def add(
     """
     from pathlib import Path
 
-    from onnx_fixtures._add import add_case
+    from onnx_fixtures._run.add import add_case
 
     inputs = {key: value for key, value in {"sets": sets, "dims": dims}.items() if value}
     recipe: dict[str, Any] = ({"externalize": {}} if externalize else {}) | (
@@ -121,9 +121,9 @@ def add(
 
 
 def _start(command: Any, paths: tuple[str, ...], no_tree_code: bool = False, **options: Any) -> None:
-    from onnx_fixtures._cli.display import terminal
+    from onnx_fixtures._cli.terminal import terminal
+    from onnx_fixtures._recipes.settings import Settings
     from onnx_fixtures._run.session import RunSession
-    from onnx_fixtures._run.settings import Settings
 
     files = ReportFiles(options)
     settings = Settings(command=command, tree_code=not no_tree_code, **options)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from onnx_fixtures._plugins.registry import Registry
+    from onnx_fixtures._recipes.registry import Registry
 
 _path = click.argument("path", default=".", type=click.Path(exists=True, file_okay=False))
 _no_tree_code = click.option(
@@ -17,8 +17,8 @@ _no_tree_code = click.option(
 
 
 def _registry(path: str, no_tree_code: bool) -> Registry:
-    from onnx_fixtures._plugins.registry import load_registry
-    from onnx_fixtures._tree.recipe import Defaults
+    from onnx_fixtures._recipes.recipe import Defaults
+    from onnx_fixtures._recipes.registry import load_registry
 
     return load_registry(Defaults(tree_code=not no_tree_code).at(os.path.realpath(path)).plugins)
 
@@ -31,8 +31,8 @@ def plugins(path: str, no_tree_code: bool) -> None:
 
     These are the installed ones and those that the pipeline.toml files for PATH name.
     """
-    from onnx_fixtures._cli.text import printable
-    from onnx_fixtures._plugins.registry import describe_origin
+    from onnx_fixtures._api.text import printable
+    from onnx_fixtures._recipes.registry import describe_origin
 
     registry = _registry(path, no_tree_code)
     for plugin, origin in registry.origins.items():
@@ -56,6 +56,6 @@ def schema(path: str, no_tree_code: bool) -> None:
     """
     import json
 
-    from onnx_fixtures._tree.schema import recipe_schema
+    from onnx_fixtures._recipes.schema import recipe_schema
 
     click.echo(json.dumps(recipe_schema(_registry(path, no_tree_code)), indent=2))

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 from onnx import TypeProto, helper
 
-from onnx_fixtures._cases import Case, find_cases
-from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.value import Value
+from onnx_fixtures._formats import codec, layout
+from onnx_fixtures._formats.bundle import decode_bundle
+from onnx_fixtures._formats.types import describe_type, describe_value, is_inexact
+from onnx_fixtures._tree.cases import Case, find_cases
 from onnx_fixtures._tree.lock import Lock, read_lock
-from onnx_fixtures._values import codec
-from onnx_fixtures._values.bundle import decode_bundle
-from onnx_fixtures._values.types import describe_type, describe_value, is_inexact
-from onnx_fixtures._values.value import Value
 
 _MOST_ITEMS = 10
 

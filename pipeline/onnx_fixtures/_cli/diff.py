@@ -17,8 +17,8 @@ def diff(ctx: click.Context, a: str, b: str, rtol: float | None, atol: float | N
     """
     from pathlib import Path
 
+    from onnx_fixtures._api.text import printable
     from onnx_fixtures._cli.differences import Differ
-    from onnx_fixtures._cli.text import printable
 
     differ, count = Differ(rtol, atol), 0
     for count, line in enumerate(differ.between(Path(a), Path(b)), 1):  # noqa: B007

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from onnx_fixtures._cases import Case, find_cases
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.results import Tolerance
+from onnx_fixtures._api.value import Value
 from onnx_fixtures._cli.describe import read_file
-from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._onnx.sameness import same_model
-from onnx_fixtures._results import Tolerance
-from onnx_fixtures._tree import layout
-from onnx_fixtures._values.compare import compare
-from onnx_fixtures._values.tolerance import default_tolerance
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.compare import compare
+from onnx_fixtures._formats.model_identity import same_model
+from onnx_fixtures._formats.tolerance import default_tolerance
+from onnx_fixtures._tree.cases import Case, find_cases
 
 _EXACT = Tolerance(0, 0)
 

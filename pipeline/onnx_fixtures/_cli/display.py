@@ -1,14 +1,9 @@
 """What a run prints: plain lines, or a live bar on a terminal, and then a summary with the failures last."""
 
-import contextlib
-import os
-import sys
-from collections.abc import Iterator
-
 import click
 
-from onnx_fixtures._cli.text import printable
-from onnx_fixtures._results import CaseResult, Report
+from onnx_fixtures._api.results import CaseResult, Report
+from onnx_fixtures._api.text import printable
 from onnx_fixtures._run.session import Display
 
 COLOURS = {
@@ -83,19 +78,3 @@ class Lines(Display):
 
     def _paint(self, kind: str, text: str) -> str:
         return click.style(text, fg=COLOURS[kind]) if self.colour else text
-
-
-@contextlib.contextmanager
-def terminal(command: str, *, by_path: bool, verbose: bool) -> Iterator[Lines]:
-    display = Lines(by_path=by_path, verbose=verbose)
-    if (
-        sys.stdout.isatty()
-        and not verbose
-        and not os.environ.get("NO_COLOR")
-        and os.environ.get("TERM") != "dumb"
-    ):
-        from onnx_fixtures._cli.live import LiveBar
-
-        display = LiveBar(command, by_path=by_path)
-    with contextlib.closing(display):
-        yield display

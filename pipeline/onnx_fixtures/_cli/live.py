@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from onnx_fixtures._api.results import STATUSES, CaseResult
+from onnx_fixtures._api.text import printable
 from onnx_fixtures._cli.display import COLOURS, Lines
-from onnx_fixtures._cli.text import printable
-from onnx_fixtures._results import STATUSES, CaseResult
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -8,7 +8,9 @@ from typing import Any
 
 import click
 
-from onnx_fixtures._errors import CaseError, UsageError
+from onnx_fixtures._api.commands import Command
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.text import printable
 
 _COMMANDS = {
     "run": "build",
@@ -24,14 +26,37 @@ _COMMANDS = {
 }
 
 
+def _installed_commands() -> dict[str, Command]:
+    from onnx_fixtures._recipes.registry import PluginSet, load_registry
+
+    return load_registry(PluginSet()).commands
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(dict.fromkeys([*_COMMANDS, *_installed_commands()]))
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        if name not in _COMMANDS:
-            return None
-        return getattr(importlib.import_module(f"onnx_fixtures._cli.{_COMMANDS[name]}"), name)  # type: ignore[no-any-return]
+        if name in _COMMANDS:
+            module = importlib.import_module(f"onnx_fixtures._cli.{_COMMANDS[name]}")
+            return getattr(module, name)  # type: ignore[no-any-return]
+        command = _installed_commands().get(name)
+        return command.load() if command else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands without loading those that give a summary."""
+        try:
+            declared = _installed_commands()
+        except UsageError as error:
+            raise click.UsageError(printable(str(error))) from error
+        rows = []
+        for name in self.list_commands(ctx):
+            if name in declared and declared[name].summary:
+                rows.append((name, declared[name].summary))
+            elif command := self.get_command(ctx, name):
+                rows.append((name, command.get_short_help_str(limit=90)))
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -41,8 +66,6 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (UsageError, CaseError, OSError) as error:
-            from onnx_fixtures._cli.text import printable
-
             click.echo(f"error: {printable(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from onnx_fixtures._errors import UsageError
+from onnx_fixtures._api.errors import UsageError
 
 _NEEDS = {
     "dump_pb": ("input",),

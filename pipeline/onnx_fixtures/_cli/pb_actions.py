@@ -9,16 +9,16 @@ import click
 import numpy as np
 from onnx import TensorProto, helper
 
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.limits import MAX_TENSOR_BYTES
+from onnx_fixtures._api.text import printable
+from onnx_fixtures._api.value import Value
 from onnx_fixtures._cli.pb_files import read_bytes, read_tensor, write_tensor
-from onnx_fixtures._cli.text import printable
 from onnx_fixtures._cli.writing import write_bytes
-from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._limits import MAX_TENSOR_BYTES
-from onnx_fixtures._onnx.reading import refuse_pointer
-from onnx_fixtures._tree.layout import natural_order
-from onnx_fixtures._values.codec import encode
-from onnx_fixtures._values.types import normalized
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._formats.codec import encode
+from onnx_fixtures._formats.layout import natural_order
+from onnx_fixtures._formats.model_parsing import refuse_pointer
+from onnx_fixtures._formats.types import normalized
 
 _ONNX_TYPES = {np.dtype(helper.tensor_dtype_to_np_dtype(code)) for code in helper.get_all_tensor_dtypes()}
 _EXTENDED_TYPES = {dtype for dtype in _ONNX_TYPES if dtype.type.__module__ != "numpy"}

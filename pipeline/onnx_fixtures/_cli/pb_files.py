@@ -7,12 +7,12 @@ import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
+from onnx_fixtures._api.errors import CaseError, UsageError, explain
+from onnx_fixtures._api.limits import MAX_TENSOR_BYTES
+from onnx_fixtures._api.value import Value
 from onnx_fixtures._cli.writing import write_bytes
-from onnx_fixtures._errors import CaseError, UsageError, explain
-from onnx_fixtures._limits import MAX_TENSOR_BYTES
-from onnx_fixtures._onnx.reading import refuse_pointer
-from onnx_fixtures._values.codec import tensor_to_array
-from onnx_fixtures._values.value import Value
+from onnx_fixtures._formats.codec import tensor_to_array
+from onnx_fixtures._formats.model_parsing import refuse_pointer
 
 
 def read_bytes(path: str) -> bytes:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.limits import MAX_TENSOR_BYTES
 from onnx_fixtures._cli.pb_files import read_bytes
-from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._limits import MAX_TENSOR_BYTES
 
 
 def read_pixels(

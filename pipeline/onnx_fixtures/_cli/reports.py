@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_fixtures._errors import UsageError, explain
+from onnx_fixtures._api.errors import UsageError, explain
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from onnx_fixtures._api.commands import Reporter
+    from onnx_fixtures._api.results import Report
     from onnx_fixtures._cli.display import Lines
-    from onnx_fixtures._plugins.records import Reporter
-    from onnx_fixtures._plugins.registry import Registry
-    from onnx_fixtures._results import Report
+    from onnx_fixtures._recipes.registry import Registry
 
 _FORMATS = {"json": "JSON", "junit": "JUnit XML", "markdown": "Markdown", "html": "one HTML page"}
 
@@ -40,7 +40,7 @@ class ReportFiles:
 
     def bind(self, registries: Iterable[Registry]) -> None:
         """Find the reporters, and refuse now what could not be written at the end."""
-        from onnx_fixtures._tree.tables import did_you_mean
+        from onnx_fixtures._recipes.tables import did_you_mean
 
         self._reporters = {
             name: record for registry in registries for name, record in registry.reporters.items()
@@ -69,7 +69,7 @@ class ReportFiles:
 
 
 def conclude(report: Report, files: ReportFiles, display: Lines) -> None:
-    from onnx_fixtures._cli.text import printable
+    from onnx_fixtures._api.text import printable
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A second Ctrl-C must not tear the reports.
     problems = files.write(report)
@@ -90,9 +90,9 @@ def merge(reports: tuple[str, ...], **options: Any) -> None:
     The exit status is that of one run over all the shards.
     """
     from onnx_fixtures._cli.display import Lines
-    from onnx_fixtures._plugins.registry import load_registry
+    from onnx_fixtures._recipes.recipe import Defaults
+    from onnx_fixtures._recipes.registry import load_registry
     from onnx_fixtures._run.merging import merge_reports
-    from onnx_fixtures._tree.recipe import Defaults
 
     files = ReportFiles(options)
     files.bind([load_registry(Defaults(tree_code=True).at(os.getcwd()).plugins)])

@@ -12,8 +12,8 @@ def show(path: str) -> None:
     """
     from pathlib import Path
 
+    from onnx_fixtures._api.text import printable
     from onnx_fixtures._cli.describe import describe_file, describe_folder
-    from onnx_fixtures._cli.text import printable
 
     for line in describe_folder(Path(path)) if Path(path).is_dir() else describe_file(Path(path)):
         click.echo(printable(line))

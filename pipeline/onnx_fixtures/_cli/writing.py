@@ -5,8 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._tree.layout import HIDDEN
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats.layout import HIDDEN
 
 
 def write_bytes(path: str, data: bytes) -> None:

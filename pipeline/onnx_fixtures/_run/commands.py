@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from onnx_fixtures._errors import UsageError
-from onnx_fixtures._results import Report
+from onnx_fixtures._api.errors import UsageError
+from onnx_fixtures._api.results import Report
+from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.session import RunSession
-from onnx_fixtures._run.settings import Settings
 
 StrPath = str | os.PathLike[str]
 

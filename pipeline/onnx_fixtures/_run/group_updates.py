@@ -7,12 +7,12 @@ removed afterwards, and only once a child has shown that the recipe and its sour
 import os
 from collections.abc import Collection, Iterator
 
-from onnx_fixtures._errors import CaseError, explain
-from onnx_fixtures._results import CaseResult
+from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._formats.layout import LOCK, RECIPE, list_folder
+from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.places import Place
-from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._tree import groups
-from onnx_fixtures._tree.layout import LOCK, RECIPE, list_folder
 from onnx_fixtures._tree.lock import Group, Lock, check_names
 
 

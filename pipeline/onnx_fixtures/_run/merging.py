@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from onnx_fixtures._errors import UsageError
-from onnx_fixtures._results import CaseResult, Report
+from onnx_fixtures._api.errors import UsageError
+from onnx_fixtures._api.results import CaseResult, Report
 
 
 def merge_reports(paths: Sequence[str]) -> Report:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from onnx_fixtures._errors import CaseError, UsageError
-from onnx_fixtures._results import CaseResult, CaseWarning, Status
-from onnx_fixtures._tree.recipe import Recipe
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.results import CaseResult, CaseWarning, Status
+from onnx_fixtures._recipes.recipe import Recipe
 from onnx_fixtures._tree.state import CaseSpec
 
 

@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 import msgspec
 
-from onnx_fixtures._errors import CaseError, UsageError, explain
-from onnx_fixtures._plugins.registry import load_registry
-from onnx_fixtures._results import CaseResult
+from onnx_fixtures._api.errors import CaseError, UsageError, explain
+from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._formats.layout import DEFAULTS, LOCK, RECIPE, Listing, list_folder
+from onnx_fixtures._recipes.recipe import Defaults, Recipe, read_recipe
+from onnx_fixtures._recipes.registry import load_registry
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.setup import Setup, setup_for
+from onnx_fixtures._recipes.tables import Expect
 from onnx_fixtures._run.group_updates import GroupUpdate
 from onnx_fixtures._run.places import Place, roots_of
-from onnx_fixtures._run.settings import Settings
 from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree import groups
 from onnx_fixtures._tree.discovery import Found, discover
 from onnx_fixtures._tree.hashes import Cache
-from onnx_fixtures._tree.layout import DEFAULTS, LOCK, RECIPE, Listing, list_folder
 from onnx_fixtures._tree.lock import Group, Lock, check_names, read_lock
-from onnx_fixtures._tree.recipe import Defaults, Recipe, read_recipe
-from onnx_fixtures._tree.setup import Setup, setup_for
+from onnx_fixtures._tree.stat_cache import still_holds
 from onnx_fixtures._tree.state import CaseSpec
-from onnx_fixtures._tree.tables import Expect
-from onnx_fixtures._tree.vouching import still_holds
 
 _SOURCES = {"model.py", "model.onnxtxt"}
 

@@ -7,10 +7,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._run import machine
-from onnx_fixtures._run.job import Job, Outcome, prepare, work
-from onnx_fixtures._run.process import Guard, Worker, request
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.executors import Outcome
+from onnx_fixtures._commands.task import Task
+from onnx_fixtures._commands.worker import prepare, work
+from onnx_fixtures._os import machine
+from onnx_fixtures._os.process import Guard, Worker, request
 from onnx_fixtures._tree import publish
 
 _TICK = 0.05
@@ -26,7 +28,7 @@ _QUEUE_AHEAD_MEMORY = 2**24
 class _Slot:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
-        self.jobs: deque[Job] = deque()
+        self.jobs: deque[Task] = deque()
         self.since = 0.0
         self.is_quick = False
 
@@ -36,7 +38,7 @@ class Pool:
         self._size, self._verbose = size, verbose
         self._guard = Guard()
         self._slots: dict[int, _Slot] = {}
-        self._waiting: deque[Job] = deque()
+        self._waiting: deque[Task] = deque()
         self._budget = machine.free_memory()
         self._default_limit = int(machine.total_memory() * 0.9)
 
@@ -45,7 +47,7 @@ class Pool:
         if len(self._slots) < self._size:
             self._start(len(self._slots))
 
-    def run(self, jobs: Iterable[Job], progress: Callable[[str, str], None]) -> Iterator[Outcome]:
+    def run(self, jobs: Iterable[Task], progress: Callable[[str, str], None]) -> Iterator[Outcome]:
         self._waiting = deque(jobs)
         next_tick = time.monotonic() + _TICK
         while self._waiting or any(slot.jobs for slot in self._slots.values()):
@@ -100,7 +102,7 @@ class Pool:
                 slot.jobs.append(self._waiting.popleft())
                 slot.worker.send(message)
 
-    def _take(self) -> Job | None:
+    def _take(self) -> Task | None:
         """The first job that fits in memory beside those that are running."""
         running = [job.memory for slot in self._slots.values() for job in slot.jobs]
         for index, job in enumerate(self._waiting):
@@ -125,12 +127,12 @@ class Pool:
             progress(f"worker {number + 1}", f"{job.name}: {slot.worker.doing or 'starting'}" if job else "")
             if not job or slot.worker.connection.poll():
                 continue
-            limit = job._memory_limit or self._default_limit
+            limit = job.memory_limit or self._default_limit
             if slot.worker.has_died():
                 yield self._abandon(number)
-            elif time.monotonic() - slot.since > job._timeout:
+            elif time.monotonic() - slot.since > job.timeout:
                 yield self._abandon(
-                    number, f"timed out after {job._timeout:g} s; raise `timeout` if it needs longer"
+                    number, f"timed out after {job.timeout:g} s; raise `timeout` if it needs longer"
                 )
             elif slot.worker.memory() > limit:
                 advice = "raise `memory` if it needs more"
@@ -146,10 +148,10 @@ class Pool:
         return job.fail(f"{slot.worker.doing or 'starting'}: {cause}")
 
 
-def _tidy(job: Job) -> None:
+def _tidy(job: Task) -> None:
     """Finish or undo what a killed worker was publishing. If that fails, the next run will."""
-    spec = job._spec
-    if job._settings.writes and os.path.isdir(spec.target):
+    spec = job.spec
+    if job.settings.writes and os.path.isdir(spec.target):
         with contextlib.suppress(OSError, CaseError), publish.locked(spec.target, write=True, wait=False):
             publish.recover(spec.target)
             if spec.target != spec.home:

@@ -10,19 +10,20 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from onnx_fixtures._errors import CaseError, UsageError, explain
-from onnx_fixtures._plugins.registry import Registry, load_registry
-from onnx_fixtures._results import CaseResult, Report
-from onnx_fixtures._run.job import Execution, Job, Outcome
+from onnx_fixtures._api.errors import CaseError, UsageError, explain
+from onnx_fixtures._api.executors import Execution, Outcome
+from onnx_fixtures._api.results import CaseResult, Report
+from onnx_fixtures._commands.task import NO_BACKEND, Task
+from onnx_fixtures._recipes.recipe import resolve
+from onnx_fixtures._recipes.registry import Registry, load_registry
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.setup import Setup, find_backend, setup_for
+from onnx_fixtures._recipes.tables import Expect, did_you_mean
 from onnx_fixtures._run.plan import Planned, Planner
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._run.verdict import NO_BACKEND, apply_expectations
+from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree.hashes import Cache, Memo
-from onnx_fixtures._tree.recipe import resolve
-from onnx_fixtures._tree.setup import Setup, find_backend, setup_for
+from onnx_fixtures._tree.stat_cache import vouch
 from onnx_fixtures._tree.state import CaseSpec, CaseState
-from onnx_fixtures._tree.tables import Expect, did_you_mean
-from onnx_fixtures._tree.vouching import vouch
 
 if TYPE_CHECKING:
     from onnx_fixtures._run.pool import Pool
@@ -104,7 +105,7 @@ class RunSession:
             for result in update.after_cases(succeeded):
                 self._finish(result)
 
-    def _plan(self) -> tuple[list[CaseResult], list[Job]]:
+    def _plan(self) -> tuple[list[CaseResult], list[Task]]:
         settled, costed = [], []
         for item in self._planner.cases():
             if isinstance(item, CaseResult):
@@ -126,7 +127,7 @@ class RunSession:
                 self._pool.expect_job()
             self._expectations[spec.target] = setup.keys.expect
             size, limit = _size_of(item, setup), setup.keys.memory and int(setup.keys.memory * 2**30)
-            job = Job(spec.name, 2 * size, spec, self._settings, memo, setup.keys.timeout, limit or None)
+            job = Task(spec.name, 2 * size, spec, self._settings, memo, setup.keys.timeout, limit or None)
             costed.append((max(memo.seconds, size / _BYTES_A_SECOND), job))
         return settled, [job for _, job in sorted(costed, key=lambda pair: -pair[0])]
 
@@ -153,9 +154,9 @@ class RunSession:
         warnings = tuple(state.lock.warnings) if state.lock else ()
         return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=warnings)
 
-    def _execute(self, jobs: list[Job]) -> None:
+    def _execute(self, jobs: list[Task]) -> None:
         name = self._settings.executor
-        waiting = {job._spec.target: job for job in jobs}
+        waiting = {job.spec.target: job for job in jobs}
         cause = f"the {name} executor never ran it"
         try:
             with contextlib.closing(self._outcomes(jobs)) as outcomes:
@@ -176,16 +177,18 @@ class RunSession:
             expect = replace(expect, fail="")
         return apply_expectations(outcome._result, outcome._target, expect, self._settings)
 
-    def _outcomes(self, jobs: list[Job]) -> Generator[Outcome, None, None]:
+    def _outcomes(self, jobs: list[Task]) -> Generator[Outcome, None, None]:
         if self._settings.executor == "local":
             yield from self._pool.run(jobs, self._display.worker)
         else:
-            execution = Execution(jobs, self._settings.jobs, self._display.worker)
+            from onnx_fixtures._run.job import TaskJob
+
+            execution = Execution([TaskJob(job) for job in jobs], self._settings.jobs, self._display.worker)
             yield from self._executors[self._settings.executor].execute(execution)
 
     @cached_property
     def _pool(self) -> "Pool":
-        from onnx_fixtures._run import machine
+        from onnx_fixtures._os import machine
         from onnx_fixtures._run.pool import Pool
 
         pool = Pool(self._settings.jobs or machine.cpus(), verbose=self._settings.verbose)

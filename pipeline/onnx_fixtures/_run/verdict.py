@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from onnx_fixtures._results import CaseResult, CaseWarning
-from onnx_fixtures._run.settings import Settings
-from onnx_fixtures._tree.layout import SKIPPED_BY_RUNNER
-from onnx_fixtures._tree.tables import Expect
-
-NO_BACKEND = "no installed backend can run it"
+from onnx_fixtures._api.results import CaseResult, CaseWarning
+from onnx_fixtures._formats.layout import SKIPPED_BY_RUNNER
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.tables import Expect
 
 
 def apply_expectations(result: CaseResult, folder: str, expect: Expect, settings: Settings) -> CaseResult:

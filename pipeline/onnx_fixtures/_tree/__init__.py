@@ -1,1 +1,1 @@
-"""The tree on disk: cases, recipes, locks and publishing. Nothing here imports numpy or onnx."""
+"""The tree on disk: finding cases, their locks, what changed, and publishing."""

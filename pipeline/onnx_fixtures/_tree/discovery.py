@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from onnx_fixtures._tree.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
+from onnx_fixtures._formats.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
 
 _MARKS = {RECIPE, LOCK, "model.onnxtxt"}
 

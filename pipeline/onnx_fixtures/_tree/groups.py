@@ -8,16 +8,16 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from onnx_fixtures._errors import CaseError, explain
-from onnx_fixtures._limits import MAX_VARIANTS
-from onnx_fixtures._plugins.records import SuiteMember
+from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.limits import MAX_VARIANTS
+from onnx_fixtures._api.stages import SuiteMember
+from onnx_fixtures._formats.layout import check_name
+from onnx_fixtures._recipes.recipe import digest, plain
+from onnx_fixtures._recipes.setup import Setup
+from onnx_fixtures._recipes.tables import SuiteFilter
 from onnx_fixtures._tree import publish
 from onnx_fixtures._tree.hashes import Hashes, Memo
-from onnx_fixtures._tree.layout import check_name
 from onnx_fixtures._tree.lock import FORMAT, Group, Lock, Standalone, check_names, encode_lock, read_lock
-from onnx_fixtures._tree.recipe import digest, plain
-from onnx_fixtures._tree.setup import Setup
-from onnx_fixtures._tree.tables import SuiteFilter
 
 
 class Children(NamedTuple):

@@ -10,7 +10,7 @@ import time
 import msgspec
 from msgspec import Struct
 
-from onnx_fixtures._results import CaseWarning
+from onnx_fixtures._api.results import CaseWarning
 
 _SMALL = 2**16
 _BATCH = 500

@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._results import CaseWarning
-from onnx_fixtures._tree.layout import LOCK, check_name
-from onnx_fixtures._tree.tables import Expect
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.results import CaseWarning
+from onnx_fixtures._formats.layout import LOCK, check_name
+from onnx_fixtures._recipes.tables import Expect
 
 FORMAT = 1
 

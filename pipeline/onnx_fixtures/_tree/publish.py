@@ -14,9 +14,9 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from onnx_fixtures._errors import CaseError
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats.layout import HIDDEN, JOURNAL, LOCK, check_name
 from onnx_fixtures._tree.hashes import hash_file
-from onnx_fixtures._tree.layout import HIDDEN, JOURNAL, LOCK, check_name
 
 _TEMPORARY = re.compile(re.escape(HIDDEN) + "[a-z0-9]+")
 

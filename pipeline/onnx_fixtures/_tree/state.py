@@ -8,13 +8,13 @@ from functools import cached_property
 import msgspec
 from msgspec import Struct
 
-from onnx_fixtures._errors import CaseError
-from onnx_fixtures._tree import layout
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
+from onnx_fixtures._recipes.recipe import Recipe, plain
+from onnx_fixtures._recipes.setup import setup_for
 from onnx_fixtures._tree.hashes import Hashes, Memo
-from onnx_fixtures._tree.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
 from onnx_fixtures._tree.lock import Lock, Standalone, decode_lock, read_lock
-from onnx_fixtures._tree.recipe import Recipe, plain
-from onnx_fixtures._tree.setup import setup_for
 
 
 class CaseSpec(Struct, frozen=True, kw_only=True):

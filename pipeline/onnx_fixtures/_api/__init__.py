@@ -1,0 +1,1 @@
+"""What plugins and programs see: declarations, hooks, results, errors and the contexts."""

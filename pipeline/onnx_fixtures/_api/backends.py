@@ -1,0 +1,56 @@
+"""Backends: how a plugin offers an engine."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from pathlib import Path
+
+    from onnx import ModelProto
+
+    from onnx_fixtures._api.model import Model
+    from onnx_fixtures._api.value import Value
+
+
+@dataclass(frozen=True)
+class Session:
+    """A loaded model. `run(inputs by name)` gives the outputs in the graph's order."""
+
+    run: Callable[[Mapping[str, Value]], Sequence[Value]]
+    version: str
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An engine: `open(context, options)` loads the model, in a worker.
+
+    `options` is the type of `[record.options]`. `--cross-check` asks it once with each table in
+    `opinions`. `read_signature(path)` gives the inputs and outputs of an `.ort` file, as a model
+    without nodes.
+    """
+
+    name: str
+    open: Callable[[BackendContext, Any], Session]
+    _: KW_ONLY
+    options: type | None = None
+    opinions: tuple[Mapping[str, Any], ...] = ()
+    read_signature: Callable[[Path], ModelProto] | None = None
+
+
+@runtime_checkable
+class BackendContext(Protocol):
+    """What a backend is given. The host makes these."""
+
+    @property
+    def model(self) -> Model:
+        """The model to load."""
+
+    @property
+    def tree_code(self) -> bool:
+        """False under --no-tree-code: run no code that the tree brings or names."""
+
+    def path(self, text: str) -> Path:
+        """The file that a string in the options names. It becomes a source of the outputs."""

@@ -1,0 +1,48 @@
+"""The errors that are expected. Each is shown as one line; anything else is a bug and keeps its traceback."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx_fixtures._api.results import Cause
+
+
+class FixtureError(Exception):
+    """The base of every error that onnx-fixtures raises on purpose."""
+
+
+class UsageError(FixtureError):
+    """The run cannot start: misuse, a bad pipeline.toml, a plugin that fails to load, or no case."""
+
+
+class CaseError(FixtureError):
+    """One case cannot be built or read. The message says what is wrong and what to do."""
+
+
+class RunError(CaseError):
+    """The model refused these inputs, or its result contradicts what it declares. Others may work."""
+
+
+class UnsupportedError(CaseError):
+    """A backend cannot run this model at all, so `auto` may try the next one."""
+
+
+class NotInstalledError(UnsupportedError):
+    """The backend itself is absent."""
+
+
+class SessionError(CaseError):
+    """An engine failed on a model. `cause` says how: unsupported, error, crash or timeout."""
+
+    def __init__(self, message: str, cause: Cause = "error") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def explain(error: BaseException) -> str:
+    """An exception as one line of bounded length."""
+    text = " ".join(str(error).split())
+    if not isinstance(error, FixtureError):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return text if len(text) <= 2000 else f"{text[:1400]} ... {text[-600:]}"

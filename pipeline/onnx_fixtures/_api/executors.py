@@ -1,0 +1,60 @@
+"""Executors: how a plugin runs cases somewhere else."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from onnx_fixtures._api.results import CaseResult
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What `Job.run` returns. An executor hands it back as it is."""
+
+    _target: str
+    _result: CaseResult
+    _memo: bytes = b""
+    # False where the case stopped before it was tried, which `[expect] fail` does not excuse.
+    _tried: bool = True
+
+
+@runtime_checkable
+class Job(Protocol):
+    """A case to work on. It can be pickled, and run again if its machine is lost. The host makes these."""
+
+    @property
+    def name(self) -> str:
+        """The case's name."""
+
+    @property
+    def memory(self) -> int:
+        """An estimate, in bytes, of what the case will need."""
+
+    def run(self, progress: Callable[[str], object] | None = None) -> Outcome:
+        """Do the work in a child process, within the case's limits. A crash or a hang is an outcome too.
+
+        While it runs, `progress` hears what it is on, as text for `Execution.progress`.
+        """
+
+    def fail(self, message: str) -> Outcome:
+        """The outcome of a job that could not be run."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """What an executor is given: the jobs, longest first, and `-j` if the user gave it.
+
+    Call `progress(worker, doing)` to show what a worker is on, with an empty string when it is idle.
+    """
+
+    jobs: Sequence[Job]
+    workers: int | None
+    progress: Callable[[str, str], None]
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Where cases run: `execute(execution)`, in the parent, yields what each job's `run()` returns."""
+
+    name: str
+    execute: Callable[[Execution], Iterable[Outcome]]

@@ -1,0 +1,122 @@
+"""What a run reports. The JSON report is these records, field for field."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["built", "refreshed", "unchanged", "skipped", "stale", "drifted", "failed"]
+STATUSES: tuple[Status, ...] = ("built", "refreshed", "unchanged", "skipped", "stale", "drifted", "failed")
+
+Cause = Literal["", "unsupported", "error", "crash", "timeout", "wrong-type", "wrong-shape", "wrong-values"]
+"""Why an engine failed a case. It is empty where none did."""
+
+
+class Tolerance(Struct, frozen=True):
+    """Floats match when |actual - expected| <= atol + rtol * |expected|. All else is exact.
+
+    With `post_processing`, as in config.txt, actual floats are first clamped to 0..255.
+    """
+
+    rtol: float
+    atol: float
+    post_processing: bool = False
+
+
+class CaseWarning(Struct, frozen=True):
+    """A doubt about a case. `[expect] allow` waives it by its code."""
+
+    code: str
+    message: str
+
+
+class Drift(Struct, frozen=True, kw_only=True):
+    """How one value differs from the expected one.
+
+    `change` describes a different type, shape or length; otherwise `count` of `total` elements are
+    out of tolerance. The largest errors are among those elements, where both sides are finite.
+    `picture` is a small grid over the value: the worst error in each cell, in multiples of what the
+    tolerance allows.
+    """
+
+    data_set: str = ""
+    output: str = ""
+    summary: str
+    change: str = ""
+    count: int = 0
+    total: int = 0
+    shape: tuple[int, ...] = ()
+    max_abs: float | None = None
+    max_abs_at: tuple[int, ...] = ()
+    max_rel: float | None = None
+    max_rel_at: tuple[int, ...] = ()
+    picture: tuple[tuple[float, ...], ...] = ()
+    cause: Cause = "wrong-values"
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.data_set, self.output, self.summary) if part)
+
+
+class CaseResult(Struct, frozen=True, kw_only=True):
+    """What happened to one case. `name` is its folder relative to PATH, and `path` includes PATH.
+
+    `changes` says what differs since drifted outputs were recorded. With --verbose, `stack` shows where
+    Python code raised. `backend` is the engine that ran the case, `operators` are those that its model
+    uses, and `cause` says how the engine failed it.
+    """
+
+    name: str
+    status: Status
+    message: str = ""
+    warnings: tuple[CaseWarning, ...] = ()
+    path: str = ""
+    drifts: tuple[Drift, ...] = ()
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    stack: str = ""
+    seconds: float = 0.0
+    backend: str = ""
+    operators: tuple[str, ...] = ()
+    cause: Cause = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status not in ("stale", "drifted", "failed")
+
+    @property
+    def label(self) -> str:
+        """The name to show: the path where PATH is itself the case."""
+        return self.path if self.name == "." and self.path else self.name
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """The results of a run, sorted by name. `report["ops/test_gemm"]` finds one.
+
+    `problem` is set when the run as a whole failed although no case did.
+    """
+
+    format: int = 1
+    command: str = "run"
+    cases: tuple[CaseResult, ...]
+    shard: tuple[int, int] | None = None
+    interrupted: bool = False
+    problem: str = ""
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return not self.interrupted and not self.problem and all(case.ok for case in self.cases)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many cases have each status that occurs, the worst last."""
+        found = Counter(case.status for case in self.cases)
+        return {status: found[status] for status in STATUSES if found[status]}
+
+    __iter__ = None  # Or Python would iterate by calling __getitem__ with 0. Use `cases`.
+
+    def __getitem__(self, name: str) -> CaseResult:
+        for case in self.cases:
+            if case.name == name:
+                return case
+        raise KeyError(name)

@@ -1,0 +1,32 @@
+"""What a backend is given."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._recipes.recipe import resolve
+
+if TYPE_CHECKING:
+    from onnx_fixtures._formats.model import StoredModel
+
+
+class EngineContext:
+    """The `BackendContext` for one model. `sources` collects the files that the backend asked for."""
+
+    def __init__(self, model: StoredModel, home: str, tree_code: bool) -> None:
+        self.model = model
+        self._home, self._tree_code = home, tree_code
+        self.sources: list[str] = []
+
+    @property
+    def tree_code(self) -> bool:
+        return self._tree_code
+
+    def path(self, text: str) -> Path:
+        if not os.path.isfile(path := resolve(text, self._home)):
+            raise CaseError(f"{text} is missing; paths are relative to the recipe that names them")
+        self.sources.append(path)
+        return Path(path)

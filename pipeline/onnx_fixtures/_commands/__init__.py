@@ -1,0 +1,1 @@
+"""What run, check and refresh each do to one case, in a worker."""

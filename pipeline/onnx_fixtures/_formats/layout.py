@@ -1,0 +1,163 @@
+"""The names in a case folder, and the two files that hold its tolerance."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal
+
+import msgspec
+
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.results import Tolerance
+
+Role = Literal["input", "output"]
+
+RECIPE, DEFAULTS, LOCK = "case.toml", "pipeline.toml", "case.lock"
+CONFIG, SIDECAR = "config.txt", "data.json"
+HIDDEN = ".onnx-fixtures-"
+JOURNAL = f"{HIDDEN}journal"
+RUNNER_DEFAULT = Tolerance(1e-3, 1e-3)
+
+NUMBERED_SET = re.compile(r"test_data_set_([0-9]+)")
+# onnx_test_runner skips a folder of one of these names, whatever it holds.
+SKIPPED_BY_RUNNER = re.compile(
+    r"(test_)?(AvgPool[123]d(_stride)?|AvgPool3d_stride1_pad0_gpu_input|BatchNorm1d_3d_input_eval"
+    r"|BatchNorm[23]d(_momentum)?_eval|GLU(_dim)?|Linear|PReLU_[123]d(_multiparam)?|PoissonNLLLLoss_no_reduce"
+    r"|Softsign|bernoulli|mnist|shrink|operator_(mm|pow|add(_size1(_right|_singleton)?)?_broadcast))"
+)
+_UNSAFE = re.compile(r"/[./]|[\\\0]")
+_VALUE_FILE = re.compile(r"[^/]+/(input|output)[^/]*\.pb")
+
+
+class Listing(msgspec.Struct):
+    """What a folder holds: visible files (those of data sets as `set/file`), subfolders, our own litter."""
+
+    files: list[str] = []
+    data_sets: list[str] = []
+    folders: list[str] = []
+    links: list[str] = []
+    hidden: list[str] = []
+
+    @property
+    def models(self) -> list[str]:
+        return [name for name in self.files if is_model(name)]
+
+
+def list_folder(folder: str) -> Listing:
+    """List a folder. In a case, a subfolder is a data set if it is named like one or holds value files."""
+    listing, subfolders = Listing(), []
+    try:
+        entries = list(os.scandir(folder))
+    except FileNotFoundError:
+        return listing
+    for entry in entries:
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+            subfolders.append(entry.name)
+            if entry.is_symlink():
+                listing.links.append(entry.name)
+        elif not entry.name.startswith("."):
+            listing.files.append(entry.name)
+        elif entry.name.startswith(HIDDEN):
+            listing.hidden.append(entry.name)
+    has_model = bool(listing.models)
+    for name in subfolders:
+        numbered = NUMBERED_SET.fullmatch(name)
+        inside = os.listdir(f"{folder}/{name}") if numbered or has_model else []
+        values = [path for file in inside if role_of(path := f"{name}/{file}")]
+        if numbered or (values and not any(map(is_model, inside))):
+            listing.data_sets.append(name)
+            listing.files.extend(values)
+        else:
+            listing.folders.append(name)
+    return listing
+
+
+def is_model(name: str) -> bool:
+    return name.endswith((".onnx", ".ort"))
+
+
+def layout_problem(listing: Listing) -> str:
+    """What consumers would trip over in a case folder, if anything."""
+    if len(models := listing.models) > 1:
+        return (
+            f"there is more than one model file ({', '.join(sorted(models))}), and consumers would run each; "
+            "give each its own folder, or move a source model out of the tree"
+        )
+    if listing.folders:
+        return (
+            f"the subfolder {min(listing.folders)!r} is not a data set, but consumers would run it as one; "
+            "move it out of the case or remove it"
+        )
+    return ""
+
+
+def role_of(name: str) -> str | None:
+    """`input` or `output` for a data set's value file."""
+    match = _VALUE_FILE.fullmatch(name)
+    return match[1] if match else None
+
+
+def is_fixture_data(name: str) -> bool:
+    """Whether a listed file is a value or a tolerance."""
+    return "/" in name or name in (CONFIG, SIDECAR)
+
+
+def side_of(names: Iterable[str], data_set: str, role: Role) -> list[str]:
+    prefix = f"{data_set}/{role}"
+    return [name for name in names if name.startswith(prefix) and name.endswith(".pb")]
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    def key(name: str) -> list[object]:
+        return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+
+    return sorted(names, key=key)
+
+
+def check_name(name: str, where: str, depth: int = 2) -> None:
+    """Refuse a name that could reach outside its case, or that the pipeline must never own."""
+    if _UNSAFE.search(f"/{name}/") or name.count("/") >= depth or name in (RECIPE, DEFAULTS, LOCK):
+        raise CaseError(f"{where} names {name!r}, which is outside the case or not the pipeline's to write")
+
+
+def tolerance_files(tolerance: Tolerance) -> dict[str, bytes]:
+    config = f"per_sample_tolerance: {tolerance.atol!r}\nrelative_per_sample_tolerance: {tolerance.rtol!r}\n"
+    config += "post_processing: true\n" if tolerance.post_processing else ""
+    return {
+        CONFIG: config.encode(),
+        SIDECAR: f'{{"rtol": {tolerance.rtol!r}, "atol": {tolerance.atol!r}}}\n'.encode(),
+    }
+
+
+def read_tolerance(names: Collection[str], read: Callable[[str], bytes]) -> Tolerance | None:
+    """The tolerance in config.txt, or else in data.json, with their readers' defaults for missing keys."""
+    name = CONFIG if CONFIG in names else SIDECAR
+    if name not in names:
+        return None
+    try:
+        text = read(name).decode("utf-8-sig")
+        if name == CONFIG:
+            tolerance = _parse_config(text)
+        else:
+            keys = msgspec.json.decode(text, type=dict)
+            tolerance = Tolerance(float(keys.get("rtol", 1e-3)), float(keys.get("atol", 1e-7)))
+    except (ValueError, TypeError, msgspec.DecodeError) as error:
+        raise CaseError(f"cannot read {name}: {error}") from error
+    if not (0 <= tolerance.rtol < math.inf and 0 <= tolerance.atol < math.inf):
+        raise CaseError(f"{name}: a tolerance must be finite and not negative")
+    return tolerance
+
+
+def _parse_config(text: str) -> Tolerance:
+    keys = {}
+    for line in filter(str.strip, text.splitlines()):
+        key, colon, value = line.partition(":")
+        if not colon:
+            raise ValueError(f"onnx_test_runner accepts only 'key: value' lines, not {line!r}")
+        keys[key.strip()] = value.strip()
+    return Tolerance(
+        float(keys.get("relative_per_sample_tolerance", RUNNER_DEFAULT.rtol)),
+        float(keys.get("per_sample_tolerance", RUNNER_DEFAULT.atol)),
+        keys.get("post_processing") == "true",
+    )

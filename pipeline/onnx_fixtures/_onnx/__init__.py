@@ -1,1 +1,0 @@
-"""Models: their graphs and their weights."""

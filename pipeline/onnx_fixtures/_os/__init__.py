@@ -1,0 +1,1 @@
+"""Processes, locks, paths and memory: all that differs between operating systems."""

@@ -1,0 +1,1 @@
+"""From TOML to typed tables, and the plugins that give those tables their meaning."""

@@ -1,0 +1,174 @@
+"""Reading case.toml, and the pipeline.toml files above it."""
+
+import hashlib
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._api.limits import MAX_RECIPE_BYTES
+from onnx_fixtures._formats.layout import DEFAULTS
+from onnx_fixtures._recipes.registry import PluginSet, local_plugin
+from onnx_fixtures._recipes.tables import AUTO, TreeKeys, parse_table, pick
+
+
+class Located(str):
+    """A string from a recipe. It knows its file's folder, since paths are relative to that."""
+
+    folder: str
+
+
+class Recipe(Struct, frozen=True):
+    """The merged tables for a folder.
+
+    `own` is the part that no pipeline.toml gave. Equal recipes have equal keys.
+    """
+
+    tables: dict[str, Any] = {}
+    plugins: PluginSet = PluginSet()
+    key: str = ""
+    own: dict[str, Any] = {}
+
+    def merged(self, nearer: dict[str, Any], origin: str = "", plugins: PluginSet | None = None) -> "Recipe":
+        """Give `plugins` when the nearer tables are a pipeline.toml's."""
+        own = _merge(self.own, nearer, 2) if plugins is None else {}
+        plugins = self.plugins if plugins is None else plugins
+        farther = self.tables
+        if _backend(nearer, None) not in (None, _backend(farther, "auto")) and "record" in farther:
+            # One backend's options mean nothing to another.
+            farther = {**farther, "record": {k: v for k, v in farther["record"].items() if k != "options"}}
+        return Recipe(
+            _merge(farther, nearer, 2), plugins, combine(self.key, origin, repr(nearer), repr(plugins)), own
+        )
+
+    def without(self, *tables: str) -> "Recipe":
+        rest = {name: table for name, table in self.tables.items() if name not in tables}
+        return Recipe(rest, self.plugins, digest(self.key, tables), self.own)
+
+
+class Defaults:
+    """Finds the pipeline.toml defaults for folders, reading each file once."""
+
+    def __init__(self, *, tree_code: bool) -> None:
+        self._tree_code = tree_code
+        self._known: dict[str, Recipe] = {}
+        self.files: dict[str, Recipe] = {}
+
+    def at(self, folder: str) -> Recipe:
+        if folder not in self._known:
+            self._known[folder] = self._find(folder)
+        return self._known[folder]
+
+    def _find(self, folder: str) -> Recipe:
+        path, above = os.path.join(folder, DEFAULTS), os.path.dirname(folder)
+        at_top = above == folder or os.path.lexists(os.path.join(folder, ".git"))
+        if not os.path.isfile(path):
+            return Recipe() if at_top else self.at(above)
+        try:
+            tables = read_recipe(path)
+            keys = parse_table(pick(tables, TreeKeys), TreeKeys, "")
+        except CaseError as error:
+            raise UsageError(f"{path}: {error}") from error
+        farther = Recipe() if at_top or keys.root else self.at(above)
+        plugins = farther.plugins
+        if "plugins" in tables:
+            if keys.plugins and not self._tree_code:
+                raise UsageError(f"{path} loads the plugin {keys.plugins[0]}, which --no-tree-code forbids")
+            plugins = plugins._replace(
+                local=tuple(local_plugin(resolve(name, folder)) for name in keys.plugins)
+            )
+        if "disable_plugins" in tables:
+            plugins = plugins._replace(disabled=tuple(map(str, keys.disable_plugins)))
+        own = {name: table for name, table in tables.items() if name not in TreeKeys.__struct_fields__}
+        self.files[path] = farther.merged(own, folder, plugins)
+        return self.files[path]
+
+
+def read_recipe(path: str) -> dict[str, Any]:
+    import tomllib
+
+    name, text = os.path.basename(path), ""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) > MAX_RECIPE_BYTES:
+            raise CaseError(f"{name} is not a file within the limit of 4 MiB; put large values in .npy files")
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read()
+        return _locate(tomllib.loads(text), os.path.dirname(path))  # type: ignore[no-any-return]
+    except UnicodeDecodeError as error:
+        raise CaseError(f"{name} is not UTF-8; save it as UTF-8, as TOML requires") from error
+    except (tomllib.TOMLDecodeError, RecursionError, OSError) as error:
+        raise CaseError(f"cannot read {name} as TOML: {error}{_look_alike(text, error)}") from error
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Name the character at a syntax error if the eye would miss it, as in text pasted from a web page."""
+    if not (place := re.search(r"at line (\d+), column (\d+)\)$", str(error))):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found.isascii():
+        return ""
+    return f"; the character there is U+{ord(found):04X} ({unicodedata.name(found, 'unnamed').lower()})"
+
+
+def resolve(text: str, folder: str) -> str:
+    """The path that a string means: relative to its recipe, or else to `folder`. Windows slashes work."""
+    return os.path.normpath(os.path.join(getattr(text, "folder", folder), text.replace("\\", "/")))
+
+
+def plain(value: Any, home: str = "") -> Any:
+    """A table with ordinary strings. With `home`, what may be a path is made relative to that folder."""
+    if isinstance(value, dict):
+        return {key: plain(item, home) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item, home) for item in value]
+    if home and isinstance(value, Located) and value.folder != home and "." in value:
+        return f"{os.path.relpath(value.folder, home)}/{value}"
+    return str(value) if isinstance(value, Located) else value
+
+
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
+
+
+def digest(*parts: object) -> str:
+    """A short fingerprint of any values. Locks store these, so how they are made must never change."""
+    return combine(_ENCODER.encode(parts))
+
+
+def combine(*texts: str) -> str:
+    """As `digest`, and quicker, for names and hashes."""
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def pairs(table: Mapping[str, str]) -> str:
+    return "\n".join(sorted(f"{key} {value}" for key, value in table.items()))
+
+
+def _backend(tables: dict[str, Any], default: str | None) -> object:
+    """The backend that `[record.options]` is meant for."""
+    name = table.get("backend", default) if isinstance(table := tables.get("record"), dict) else default
+    return AUTO[0] if name == "auto" else name
+
+
+def _merge(farther: dict[str, Any], nearer: dict[str, Any], depth: int) -> dict[str, Any]:
+    """Key by key, down to the entries of tables such as `[inputs.values]`; one input's hint stays whole."""
+    merged = {key: value for key, value in farther.items() if key not in nearer}
+    for key, value in nearer.items():
+        both = depth and isinstance(value, dict) and isinstance(farther.get(key), dict)
+        merged[key] = _merge(farther[key], value, depth - 1) if both else value
+    return merged
+
+
+def _locate(value: Any, folder: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _locate(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_locate(item, folder) for item in value]
+    if isinstance(value, str):
+        value = Located(value)
+        value.folder = folder
+    return value

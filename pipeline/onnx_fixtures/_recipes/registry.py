@@ -1,0 +1,235 @@
+"""Loading plugins, and collecting what they declare."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import is_dataclass, replace
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import pluggy
+
+from onnx_fixtures._api import hookspecs
+from onnx_fixtures._api.backends import Backend
+from onnx_fixtures._api.commands import Command, Reporter
+from onnx_fixtures._api.errors import CaseError, UsageError, explain
+from onnx_fixtures._api.executors import Executor
+from onnx_fixtures._api.rules import OperatorRule
+from onnx_fixtures._api.stages import (
+    InputGenerator,
+    ModelSource,
+    Stage,
+)
+from onnx_fixtures._recipes.stage_order import order_stages
+from onnx_fixtures._recipes.tables import HOST_KEYS, check_options_type, did_you_mean
+
+
+class LocalPlugin(NamedTuple):
+    path: str
+    sha256: str
+
+
+class PluginSet(NamedTuple):
+    """Which plugins apply, in a form that a worker can load again."""
+
+    local: tuple[LocalPlugin, ...] = ()
+    disabled: tuple[str, ...] = ()
+
+
+def local_plugin(path: str) -> LocalPlugin:
+    with _blaming(Path(path).stem):
+        return LocalPlugin(path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+
+
+class Registry:
+    """The records of a set of plugins, checked for clashes."""
+
+    def __init__(self, plugins: PluginSet) -> None:
+        self.manager = pluggy.PluginManager(hookspecs.PROJECT)
+        self.manager.add_hookspecs(hookspecs)
+        self.origins: dict[str, metadata.EntryPoint | LocalPlugin] = {}
+        self.declared: list[tuple[str, str, Any]] = []
+        self._providers: dict[int, str] = {}
+        self._any_disabled = bool(plugins.disabled)
+        self._load(plugins)
+        self.stages = order_stages(self._collect("stages", Stage).values(), self.provider)
+        self.model_sources: dict[str, ModelSource] = self._collect("model_sources", ModelSource)
+        self.generators: dict[str, InputGenerator] = self._collect("input_generators", InputGenerator)
+        self.backends: dict[str, Backend] = self._collect("backends", Backend)
+        self.reporters: dict[str, Reporter] = self._collect("reporters", Reporter)
+        self.executors: dict[str, Executor] = self._collect("executors", Executor)
+        self.commands: dict[str, Command] = self._collect("commands", Command)
+        self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
+        for rule in self._collect("operator_rules", OperatorRule).values():
+            self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
+        self.signature = " ".join(f"{stage.name}:{stage.version}:{stage.always}" for stage in self.stages)
+        for stage in self.stages:
+            if stage.name in HOST_KEYS:
+                raise UsageError(
+                    f"plugin {self.provider(stage)!r}: {stage.name!r} is a recipe key, not a free name"
+                )
+
+    def provider(self, record: object) -> str:
+        return self._providers[id(record)]
+
+    def file_of(self, record: object) -> LocalPlugin | None:
+        origin = self.origins[self.provider(record)]
+        return origin if isinstance(origin, LocalPlugin) else None
+
+    def model_source(self, source: str) -> ModelSource | None:
+        matching = [record for record in self.model_sources.values() if source.startswith(record.prefix)]
+        return max(matching, key=lambda record: len(record.prefix), default=None)
+
+    def read_signature(self, path: Path) -> Any:
+        for backend in self.backends.values():
+            if backend.read_signature:
+                return backend.read_signature(path)
+        raise CaseError("no installed backend reads .ort models")
+
+    def _load(self, plugins: PluginSet) -> None:
+        found: list[tuple[str, metadata.EntryPoint | LocalPlugin]] = [(p.name, p) for p in _entry_points()]
+        found += [(Path(plugin.path).stem, plugin) for plugin in plugins.local]
+        names = [name for name, _ in found]
+        for name in plugins.disabled:
+            if name not in names:
+                raise UsageError(f"disable_plugins: there is no plugin {name!r}{did_you_mean(name, names)}")
+        for name, origin in found:
+            if name in plugins.disabled:
+                continue
+            if _is_bundled(origin) and names.count(name) > 1:
+                name = f"bundled {name}"
+            if name in self.origins:
+                both = " and ".join(describe_origin(o) for o in (self.origins[name], origin))
+                raise UsageError(f"two plugins are named {name!r}: {both}; rename one")
+            self.origins[name] = origin
+            with _blaming(name):
+                plugin = _import_file(origin) if isinstance(origin, LocalPlugin) else origin.load()
+                self.manager.register(plugin, name)
+                self._check_hooks(plugin)
+
+    def _check_hooks(self, plugin: object) -> None:
+        known = [name for name in vars(hookspecs) if name.startswith(f"{hookspecs.PROJECT}_")]
+        marked = [caller.name for caller in self.manager.get_hookcallers(plugin) or ()]
+        for name in marked:
+            if name not in known:
+                raise UsageError(f"there is no hook {name!r}{did_you_mean(name, known)}")
+        for name in dir(plugin):
+            unmarked = name.startswith(f"{hookspecs.PROJECT}_") and name not in marked
+            if unmarked and callable(getattr(plugin, name)):
+                raise UsageError(f"{name} needs the decorator @onnx_fixtures.hookimpl")
+
+    def _replacement(self, stage: Stage, replaced: Stage | None) -> Stage:
+        """It runs for every case if the stage that it replaces did."""
+        if replaced is None and not self._any_disabled:
+            raise UsageError(f"plugin {self.provider(stage)!r}: there is no stage {stage.name!r} to replace")
+        heir = replace(stage, always=stage.always or bool(replaced and replaced.always))
+        self._providers[id(heir)] = self.provider(stage)
+        return heir
+
+    def _without_shadowed(self, found: list[Any]) -> list[Any]:
+        """What is bundled yields to a user's of the same name, which may be the older of the two.
+
+        Stages are the exception: one takes another's place only by saying `replaces`.
+        """
+        bundled = {name for name, origin in self.origins.items() if _is_bundled(origin)}
+        taken = {_name_of(record) for record in found if self.provider(record) not in bundled}
+        if not taken:
+            return found
+        return [
+            record
+            for record in found
+            if isinstance(record, Stage)
+            or self.provider(record) not in bundled
+            or _name_of(record) not in taken
+        ]
+
+    def _collect(self, hook: str, kind: type) -> dict[str, Any]:
+        found = []
+        for impl in getattr(self.manager.hook, f"{hookspecs.PROJECT}_{hook}").get_hookimpls():
+            with _blaming(impl.plugin_name):
+                for record in impl.function() or ():
+                    if not isinstance(record, kind):
+                        raise UsageError(
+                            f"its {hook} hook must yield {kind.__name__} records, not {record!r}"
+                        )
+                    _check_fields(record)
+                    self._providers[id(record)] = impl.plugin_name
+                    found.append(record)
+        by_name: dict[str, Any] = {}
+        for record in sorted(self._without_shadowed(found), key=_replaces):
+            name = _name_of(record)
+            if name in by_name and _replaces(record) == _replaces(by_name[name]):
+                raise UsageError(
+                    f"plugins {self.provider(by_name[name])!r} and {self.provider(record)!r} both declare "
+                    f"the {kind.__name__} {name!r}; rename one, or switch one off with disable_plugins"
+                )
+            if isinstance(record, Stage) and record.replaces:
+                record = self._replacement(record, by_name.get(name))
+            by_name[name] = record
+        self.declared += [(kind.__name__, name, record) for name, record in by_name.items()]
+        return by_name
+
+
+@lru_cache(maxsize=64)
+def load_registry(plugins: PluginSet) -> Registry:
+    return Registry(plugins)
+
+
+def describe_origin(origin: metadata.EntryPoint | LocalPlugin) -> str:
+    if isinstance(origin, LocalPlugin):
+        return origin.path
+    return f"{origin.value} ({origin.dist.name} {origin.dist.version})" if origin.dist else origin.value
+
+
+def _is_bundled(origin: metadata.EntryPoint | LocalPlugin) -> bool:
+    return not isinstance(origin, LocalPlugin) and origin.value.startswith("onnx_fixtures_plugins.")
+
+
+def _check_fields(record: Any) -> None:
+    """Catch the slips that would otherwise surface far from the plugin."""
+    options = getattr(record, "options", None)
+    if options is not None and not (is_dataclass(options) or hasattr(options, "__struct_fields__")):
+        raise UsageError(f"the options of {record.name!r} must be a dataclass or a msgspec.Struct")
+    if options is not None:
+        check_options_type(options)
+    if any(isinstance(getattr(record, field, ()), str) for field in ("needs", "produces")):
+        raise UsageError(
+            f"the needs and produces of {record.name!r} must each be a tuple, such as ('model',)"
+        )
+
+
+def _replaces(record: object) -> bool:
+    return isinstance(record, Stage) and record.replaces
+
+
+def _name_of(record: Any) -> str:
+    if isinstance(record, OperatorRule):
+        return f"{record.domain}.{record.op_type}[{record.operand}]".removeprefix(".")
+    return str(record.name)
+
+
+@cache
+def _entry_points() -> list[metadata.EntryPoint]:
+    return sorted(metadata.entry_points(group=hookspecs.PROJECT), key=lambda point: point.name)
+
+
+@lru_cache(maxsize=256)
+def _import_file(plugin: LocalPlugin) -> ModuleType:
+    """Run a plugin file by hand: the import system would leave a __pycache__ in the tree."""
+    module = ModuleType(f"onnx_fixtures_local_{Path(plugin.path).stem}_{plugin.sha256[:8]}")
+    module.__file__ = plugin.path
+    sys.modules[module.__name__] = module
+    exec(compile(Path(plugin.path).read_bytes(), plugin.path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"plugin {name!r} failed to load: {explain(error)}") from error

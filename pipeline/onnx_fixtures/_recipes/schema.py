@@ -1,0 +1,69 @@
+"""The JSON Schema of recipes, from the types that check them."""
+
+from typing import Any
+
+import msgspec
+
+from onnx_fixtures._recipes.registry import Registry
+from onnx_fixtures._recipes.tables import AUTO, HostKeys, NoOptions, RecordOptions, TreeKeys
+
+Schema = dict[str, Any]
+_SHAPE = {"description": "The input's shape.", "type": "array", "items": {"type": "integer", "minimum": 0}}
+
+
+def recipe_schema(registry: Registry) -> Schema:
+    hint = _table({"shape": _SHAPE}, *(_of(g.options)["properties"] for g in registry.generators.values()))
+    tables = {"record": _of(RecordOptions)} | {
+        stage.name: _of(stage.options, hint) for stage in registry.stages
+    }
+    if record := tables["record"]["properties"]:
+        backends = [_of(backend.options) for backend in registry.backends.values()]
+        record.get("options", {})["anyOf"] = backends
+        record.get("backend", {})["examples"] = list(dict.fromkeys(["auto", *AUTO, *registry.backends]))
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "onnx-fixtures recipe",
+        **_table(_of(HostKeys)["properties"], _of(TreeKeys)["properties"], tables),
+    }
+
+
+def _table(*parts: Schema) -> Schema:
+    properties: Schema = {}
+    for key, schema in (item for part in parts for item in part.items()):
+        properties[key] = (
+            schema if properties.get(key, schema) == schema else {"anyOf": [properties[key], schema]}
+        )
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _of(options: type | None, hint: Schema | None = None) -> Schema:
+    """A type's schema with nothing left to look up. No key is required, since a pipeline.toml may give it."""
+    whole = msgspec.json.schema(options or NoOptions)
+    definitions = whole.pop("$defs", {})
+
+    def expand(node: Any, within: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(item, within) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if hint and node.get("title") == "Hint":
+            return hint
+        if isinstance(reference := node.get("$ref"), str):
+            if (name := reference.rpartition("/")[2]) in within:
+                return {}
+            table = {
+                key: value for key, value in definitions[name].items() if key not in ("title", "required")
+            }
+            closed = {"additionalProperties": False} if "properties" in table else {}
+            rest = {key: value for key, value in node.items() if key != "$ref"}
+            return expand({**table, **closed, **rest}, (*within, name))
+        # TOML has no null: an optional key is simply left out.
+        node = {
+            key: expand(value, within) for key, value in node.items() if (key, value) != ("default", None)
+        }
+        if isinstance(options := node.get("anyOf"), list) and {"type": "null"} in options:
+            others = [option for option in node.pop("anyOf") if option != {"type": "null"}]
+            node = {**(others[0] if len(others) == 1 else {"anyOf": others}), **node}
+        return node
+
+    return expand(whole, ())  # type: ignore[no-any-return]

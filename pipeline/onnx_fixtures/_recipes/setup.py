@@ -1,0 +1,102 @@
+"""A recipe checked against its plugins: which stages run, and with what options."""
+
+from typing import Any, NamedTuple
+
+from onnx_fixtures._api.backends import Backend
+from onnx_fixtures._api.errors import CaseError, NotInstalledError
+from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._recipes.recipe import Recipe, digest, plain
+from onnx_fixtures._recipes.registry import Registry, load_registry
+from onnx_fixtures._recipes.tables import (
+    HOST_KEYS,
+    HostKeys,
+    NoOptions,
+    RecordOptions,
+    TreeKeys,
+    did_you_mean,
+    keys_of,
+    parse_table,
+    pick,
+)
+
+
+class Step(NamedTuple):
+    stage: Stage
+    options: Any
+    table: dict[str, Any]
+    plugin_hash: str
+
+
+class Setup:
+    """With `partial`, the recipe holds only defaults, so a required key may still be missing."""
+
+    def __init__(self, recipe: Recipe, *, partial: bool = False) -> None:
+        self.registry = load_registry(recipe.plugins)
+        self.tables = tables = recipe.tables
+        known = [*HOST_KEYS, "record", *(stage.name for stage in self.registry.stages)]
+        for name, table in tables.items():
+            if name in TreeKeys.__struct_fields__:
+                raise CaseError(f"{name!r} belongs in pipeline.toml")
+            if name not in known and name not in recipe.plugins.disabled:
+                homes = [stage.name for stage in self.registry.stages if name in keys_of(stage.options)]
+                advice = f"; it belongs under [{homes[0]}]" if homes else did_you_mean(name, known)
+                raise CaseError(f"unknown key {name!r}{advice}")
+            if name not in HOST_KEYS and not isinstance(table, dict):
+                raise CaseError(f"{name!r} must be a table: [{name}]")
+        self.keys = parse_table(pick(tables, HostKeys), HostKeys, "")
+        self.record = parse_table(pick(tables.get("record", {}), RecordOptions), RecordOptions, "record")
+        self.source = tables.get("model", {}).get("source", "")
+        self.steps = []
+        for stage in self.registry.stages:
+            if stage.always or stage.name in tables:
+                table, file = tables.get(stage.name, {}), self.registry.file_of(stage)
+                try:
+                    options: Any = parse_table(table, stage.options or NoOptions, stage.name)
+                except CaseError as error:
+                    if partial and "missing required field" in str(error):
+                        continue
+                    raise
+                self.steps.append(Step(stage, options, table, file.sha256 if file else ""))
+        self._settings: dict[int, dict[str, str]] = {}
+
+    def settings(self, home: str) -> dict[str, str]:
+        """Each stage's fingerprint of its version and table, for a case whose recipe folder is `home`."""
+        depth = home.count("/")
+        if depth not in self._settings:
+            self._settings[depth] = {
+                step.stage.name: digest(
+                    step.stage.version,
+                    step.plugin_hash,
+                    plain(step.table, home),
+                    _order(step.table.get("params")),
+                )
+                for step in self.steps
+            }
+        return self._settings[depth]
+
+
+def _order(value: object) -> list[object]:
+    """The order of the keys within `params`, which a script can see."""
+    items = value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    return [[key, *_order(item)] for key, item in items]
+
+
+_setups: dict[str, Setup] = {}
+
+
+def setup_for(recipe: Recipe) -> Setup:
+    if recipe.key not in _setups:
+        if len(_setups) > 256:
+            _setups.clear()
+        _setups[recipe.key] = Setup(recipe)
+    return _setups[recipe.key]
+
+
+def find_backend(registry: Registry, name: str, table: dict[str, Any]) -> tuple[Backend, Any]:
+    """A backend and its options. `NAME:TEXT` is short for the backend NAME with the option NAME = TEXT."""
+    name, colon, argument = name.partition(":")
+    if name not in registry.backends:
+        advice = did_you_mean(name, ["auto", *registry.backends])
+        raise NotInstalledError(f"no backend {name!r} is installed{advice}")
+    backend, table = registry.backends[name], {**table, name: argument} if colon else table
+    return backend, parse_table(table, backend.options or NoOptions, "record.options")

@@ -1,1 +1,0 @@
-"""Values: their files, their types, and how two of them compare."""
