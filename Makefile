@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-browser test-installed test-ray test-real test-slow bench bench-large
+.PHONY: demo test lint test-browser test-installed test-ray test-real test-slow bench bench-inputs bench-large
 
 demo: $(VENV)/.base
 	$(BIN)/onnx-fixtures run testcases --out build
@@ -29,6 +29,9 @@ test-ray: $(VENV)/.dev $(VENV)/.ray
 
 bench: $(VENV)/.base
 	$(BIN)/python benchmarks/speed.py
+
+bench-inputs: $(VENV)/.base
+	$(BIN)/python benchmarks/inputs.py
 
 bench-large: $(VENV)/.base
 	$(BIN)/python benchmarks/large.py --width 2048
