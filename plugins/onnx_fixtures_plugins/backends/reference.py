@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.backends.reference_faults import CorrectedEvaluator, refuse_known_faults
 
 _SEEDED = {
     "Bernoulli",
@@ -24,6 +24,7 @@ def open_session(model: fx.Model) -> fx.Session:
     if model.name.endswith(".ort"):
         raise fx.UnsupportedError("it cannot read .ort models")
     proto = model.load()
+    refuse_known_faults(proto)
     for number, node in enumerate(fx.walk_nodes(proto)):
         # Unseeded, these would draw from the system, and no check could repeat them.
         is_dropout = node.op_type == "Dropout" and len(node.input) > 2
@@ -31,14 +32,13 @@ def open_session(model: fx.Model) -> fx.Session:
             attribute.name != "seed" for attribute in node.attribute
         ):
             node.attribute.append(onnx.helper.make_attribute("seed", number if is_dropout else float(number)))
-    evaluator = ReferenceEvaluator(proto)
+    evaluator = CorrectedEvaluator(proto)
 
     def run(inputs: Mapping[str, fx.Value]) -> list[fx.Value]:
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                results = evaluator.run(
-                    None, copy.deepcopy(dict(inputs))
-                )  # Some of its operators work in place.
+                # Some of its operators work in place.
+                results = evaluator.run(None, copy.deepcopy(dict(inputs)))
         except NotImplementedError as error:
             raise fx.UnsupportedError(str(error)) from error
         return [_unwrapped(value, slot.type) for value, slot in zip(results, model.outputs, strict=True)]
