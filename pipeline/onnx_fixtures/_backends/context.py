@@ -30,3 +30,6 @@ class EngineContext:
             raise CaseError(f"{text} is missing; paths are relative to the recipe that names them")
         self.sources.append(path)
         return Path(path)
+
+    def folder(self, text: str) -> Path:
+        return Path(getattr(text, "folder", self._home))

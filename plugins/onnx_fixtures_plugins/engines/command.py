@@ -1,0 +1,137 @@
+"""An engine that is a program. It runs once for each data set, in the worker's process group.
+
+It is given copies of the model and the inputs in a scratch folder, so that it can neither read the
+expected outputs nor write into the case.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+import onnx_fixtures as fx
+
+from . import CommandOptions
+from .adapting import copy_model
+
+_UNSUPPORTED = 77
+_FIRST_WINDOWS_EXCEPTION = 0xC0000000
+_PLACEHOLDER = re.compile(r"\{(model|inputs|outputs)\}")
+_LAST_LINES, _LAST_BYTES = 5, 1000
+
+
+def open_session(ctx: fx.BackendContext, options: CommandOptions) -> fx.Session:
+    if not ctx.tree_code:
+        raise fx.CaseError(f"the tree names the command {options.command!r}, which --no-tree-code forbids")
+    folder = ctx.folder(options.command)
+    program, *arguments = _split(options.command)
+    engine = _Program([_find_program(program, folder), *arguments], folder, ctx.model)
+    return fx.Session(engine.run, "unknown")
+
+
+def _split(template: str) -> list[str]:
+    """The words of a command line, quoted as for a POSIX shell. On Windows a backslash is no escape."""
+    lexer = shlex.shlex(template, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":
+        lexer.escape = ""
+    try:
+        words = list(lexer)
+    except ValueError as error:
+        raise fx.UsageError(f"cannot read the command {template!r}: {str(error).lower()}") from error
+    if not words:
+        raise fx.UsageError("the command is empty; write it as './engine {model} {inputs} {outputs}'")
+    for word in words:
+        # Braces in a longer word may be the program's own, as in a script that is given inline.
+        if re.fullmatch(r"(--?[\w-]+=)?\{\w+\}", word) and not _PLACEHOLDER.search(word):
+            raise fx.UsageError(f"the command has {word}; it can have {{model}}, {{inputs}} and {{outputs}}")
+    return words
+
+
+def _find_program(name: str, folder: Path) -> str:
+    is_path = bool(os.path.dirname(name))
+    wanted = str(folder / name) if is_path else name
+    if found := shutil.which(wanted) or shutil.which(f"{wanted}.exe"):
+        return os.path.abspath(found)
+    if not is_path:
+        raise fx.UsageError(f"there is no program {name} on PATH; for a file, write ./{name}")
+    problem = "is not executable" if (folder / name).exists() else "is missing"
+    raise fx.UsageError(f"the program {name} {problem} (looked in {folder})")
+
+
+class _Program:
+    """The model is copied once for all data sets. The copy is removed with this object."""
+
+    def __init__(self, words: list[str], folder: Path, model: fx.Model) -> None:
+        self._words, self._folder, self._model = words, folder, model
+        self._name = os.path.basename(words[0])
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._model_path = copy_model(model, Path(self._scratch.name), model.to_bytes())
+
+    def __del__(self) -> None:
+        self._scratch.cleanup()
+
+    def run(self, inputs: Mapping[str, fx.Value]) -> list[fx.Value]:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            input_folder, output_folder = Path(scratch, "inputs"), Path(scratch, "outputs")
+            input_folder.mkdir()
+            output_folder.mkdir()
+            for index, slot in enumerate(self._model.inputs):
+                fx.write_value(input_folder / f"input_{index}.pb", inputs[slot.name], slot.name, slot.type)
+            paths = {"model": self._model_path, "inputs": input_folder, "outputs": output_folder}
+            status, last_words = self._execute(paths)
+            if status != 0:
+                raise self._failure(status, last_words)
+            return self._read_outputs(output_folder, last_words)
+
+    def _execute(self, paths: Mapping[str, Path]) -> tuple[int, str]:
+        words = [_PLACEHOLDER.sub(lambda match: str(paths[match[1]]), word) for word in self._words]
+        # A file, unlike a pipe, takes any amount, and is not held open by what the program leaves running.
+        with tempfile.TemporaryFile() as stderr:
+            try:
+                done = subprocess.run(words, cwd=self._folder, stdin=subprocess.DEVNULL, stderr=stderr)
+            except OSError as error:
+                raise fx.UsageError(f"cannot start {words[0]}: {error.strerror}") from error
+            return done.returncode, _last_lines(stderr)
+
+    def _failure(self, status: int, last_words: str) -> fx.CaseError:
+        if status == _UNSUPPORTED:
+            return fx.UnsupportedError(last_words or f"{self._name} exited with status {status}")
+        if status < 0:
+            name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+            return fx.SessionError(_joined(f"{self._name} was killed by {name}", last_words), "crash")
+        if status >= _FIRST_WINDOWS_EXCEPTION:
+            return fx.SessionError(_joined(f"{self._name} crashed with {status:#X}", last_words), "crash")
+        return fx.RunError(_joined(f"{self._name} exited with status {status}", last_words))
+
+    def _read_outputs(self, folder: Path, last_words: str) -> list[fx.Value]:
+        outputs = []
+        for index, slot in enumerate(self._model.outputs):
+            path = folder / f"output_{index}.pb"
+            if not path.is_file():
+                raise fx.RunError(_joined(f"{self._name} wrote no {path.name} in {{outputs}}", last_words))
+            try:
+                outputs.append(fx.read_value(path, slot.type))
+            except fx.CaseError as error:
+                raise fx.RunError(_joined(f"{self._name} wrote a bad file: {error}", last_words)) from error
+        extra = folder / f"output_{len(outputs)}.pb"
+        if extra.exists():
+            raise fx.RunError(f"{self._name} wrote {extra.name}, and the model has no such output")
+        return outputs
+
+
+def _last_lines(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - _LAST_BYTES))
+    lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+    return " | ".join(lines[-_LAST_LINES:])
+
+
+def _joined(problem: str, last_words: str) -> str:
+    return f"{problem}: {last_words}" if last_words else problem
