@@ -6,16 +6,24 @@ import sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-# Workers are forked, so what is imported here is not imported again for every run.
-import onnx.reference.ops  # noqa: F401
-import onnxruntime  # noqa: F401
 import pytest
 
-import onnx_fixtures._commands.perform  # noqa: F401
 from onnx_fixtures.testing import Tree
 
 # A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "posix: tests signals, permissions or the like, which Windows lacks")
+    config.addinivalue_line("markers", "linux: needs Linux")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and os.name != "posix":
+        pytest.skip("tests POSIX itself")
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
 
 
 @pytest.fixture(autouse=True)

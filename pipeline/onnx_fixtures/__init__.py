@@ -13,6 +13,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from onnx_fixtures._api.backends import Backend as Backend
     from onnx_fixtures._api.backends import BackendContext as BackendContext
+    from onnx_fixtures._api.backends import IsolatedSession as IsolatedSession
     from onnx_fixtures._api.backends import Session as Session
     from onnx_fixtures._api.commands import Command as Command
     from onnx_fixtures._api.commands import Reporter as Reporter
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.stages import SuiteMember as SuiteMember
     from onnx_fixtures._api.text import printable as printable
     from onnx_fixtures._api.value import Value as Value
+    from onnx_fixtures._backends.isolated import open_session as open_session
     from onnx_fixtures._formats.codec import read_value as read_value
     from onnx_fixtures._formats.codec import write_value as write_value
     from onnx_fixtures._formats.compare import compare as compare
@@ -68,7 +70,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._tree.cases import find_cases as find_cases
 
 _EXPORTS = {
-    "_api.backends": ("Backend", "BackendContext", "Session"),
+    "_api.backends": ("Backend", "BackendContext", "IsolatedSession", "Session"),
     "_api.commands": ("Command", "Reporter"),
     "_api.errors": (
         "CaseError",
@@ -95,6 +97,7 @@ _EXPORTS = {
     ),
     "_api.text": ("printable",),
     "_api.value": ("Value",),
+    "_backends.isolated": ("open_session",),
     "_formats.codec": ("read_value", "write_value"),
     "_formats.compare": ("compare",),
     "_formats.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),

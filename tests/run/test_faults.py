@@ -1,6 +1,5 @@
 """Crashes, hangs, kills, full disks and rivals."""
 
-import errno
 import json
 import os
 import random
@@ -16,9 +15,8 @@ import psutil
 import pytest
 
 import onnx_fixtures as fx
-from onnx_fixtures._tree import publish
 from onnx_fixtures.testing import Tree
-from samples import NEG, SCRIPT, dense, noise, only, statuses
+from samples import NEG, SCRIPT, dense, noise, only, statuses, use_plugin
 
 SLEEPER = """
 import os, subprocess, sys, time
@@ -90,52 +88,54 @@ def test_a_crash_in_the_backend_names_the_stage_and_leaves_no_temporary(tree):
         assert tree.snapshot() == before
 
 
-def fail_at(monkeypatch, count, fault):
-    """Make the worker's count-th change to the disk go wrong. The parent's tidying up is switched off."""
-    parent, calls = os.getpid(), iter(range(1, 999))
+# A plugin file that makes a worker's N-th change to the tree go wrong.
+SABOTEUR = """
+import errno, itertools, os, psutil
 
-    def wrap(function):
-        def wrapper(*arguments, **options):
-            if os.getpid() != parent and next(calls) == count:
-                fault()
-            return function(*arguments, **options)
+def wrap(function):
+    def wrapper(*arguments, **options):
+        if next(calls) == int(count):
+            if fault == "kill":
+                psutil.Process().kill()
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return function(*arguments, **options)
+    return wrapper
 
-        return wrapper
-
-    for name in "replace", "unlink", "mkdir", "rmdir", "fsync":
-        monkeypatch.setattr(os, name, wrap(getattr(os, name)))
-    monkeypatch.setattr(os, "write", wrap(os.write))
-    monkeypatch.setattr("onnx_fixtures._run.pool._tidy", lambda job: None)
-
-
-def kill():
-    os.kill(os.getpid(), signal.SIGKILL)
+parent, fault, count = os.environ.get("FAULT", f"{os.getpid()} none 0").split()
+if os.getpid() != int(parent):
+    calls = itertools.count(1)
+    for name in "replace", "unlink", "mkdir", "rmdir", "fsync", "write":
+        setattr(os, name, wrap(getattr(os, name)))
+"""
 
 
-def disk_full():
-    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+def run_with_fault(tree, monkeypatch, fault, count):
+    """The parent's tidying up is switched off, as if it had been killed too."""
+    with monkeypatch.context() as patch:
+        patch.setenv("FAULT", f"{os.getpid()} {fault} {count}")
+        patch.setattr("onnx_fixtures._run.pool._tidy", lambda task: None)
+        return tree.run()
 
 
 def relaid_case(path):
     """A user's model that is about to be laid out anew in place, while a data set comes and weights go."""
     tree = Tree(path)
+    use_plugin(tree, SABOTEUR)
     tree.add("test_a", dense(), "[externalize]\nfiles = 'per-tensor'")
     tree.run()
     tree.write("test_a/case.toml", "[externalize]\n[inputs]\nsets = 2")
     return tree
 
 
-@pytest.mark.parametrize("fault", [kill, disk_full])
+@pytest.mark.parametrize("fault", ["kill", "disk-full"])
 def test_a_fault_at_every_step_of_publishing_loses_nothing(tmp_path, monkeypatch, fault):
     undisturbed = relaid_case(tmp_path / "undisturbed")
     undisturbed.run()
     half_published = 0
     for count in range(1, 60):
         tree = relaid_case(tmp_path / str(count))
-        with monkeypatch.context() as patch:
-            fail_at(patch, count, fault)
-            if tree.run().ok:
-                break
+        if run_with_fault(tree, monkeypatch, fault, count).ok:
+            break
         weight = onnx.load(tree.path / "test_a/model.onnx").graph.initializer[0]
         np.testing.assert_array_equal(onnx.numpy_helper.to_array(weight), noise(32, 32))
         checked = only(tree.check())
@@ -147,14 +147,11 @@ def test_a_fault_at_every_step_of_publishing_loses_nothing(tmp_path, monkeypatch
 
 
 def test_a_journal_does_not_replace_what_the_user_changed_since(tmp_path, monkeypatch):
-    tree = relaid_case(tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            publish, "_apply", lambda *arguments, **options: kill() if os.getpid() != parent else None
-        )
-        parent = os.getpid()
-        patch.setattr("onnx_fixtures._run.pool._tidy", lambda job: None)
-        tree.run()
+    for count in range(1, 60):
+        tree = relaid_case(tmp_path / str(count))
+        run_with_fault(tree, monkeypatch, "kill", count)
+        if any(path.stat().st_size for path in tree.path.glob("test_a/.*journal")):
+            break
     newer = tree.write("test_a/model.onnx", dense(seed=1).SerializeToString()).read_bytes()
     assert "was changed after a run was interrupted" in only(tree.run()).message
     assert (tree.path / "test_a/model.onnx").read_bytes() == newer
@@ -252,7 +249,7 @@ def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path, runs)
         for _ in range(rng.randrange(1, 60)):
             process.stdout.readline()
         time.sleep(rng.random() / 100)
-        family = psutil.Process(process.pid).children()
+        family = psutil.Process(process.pid).children(recursive=True)
         victim = rng.choice([psutil.Process(process.pid)] * len(family) + family)
         os.kill(victim.pid, signal.SIGKILL)
         process.communicate(timeout=120)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +21,29 @@ class Session:
 
     run: Callable[[Mapping[str, Value]], Sequence[Value]]
     version: str
+
+
+@runtime_checkable
+class IsolatedSession(Protocol):
+    """A model that is loaded in a process of its own. `open_session` makes these."""
+
+    @property
+    def backend(self) -> str:
+        """The name of the backend that took the model."""
+
+    @property
+    def version(self) -> str:
+        """That backend's version."""
+
+    def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        """The outputs by name. After a crash or a timeout, the next run loads the model again."""
+
+    def close(self) -> None:
+        """Free the model. Leaving a `with` block does this."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *details: object) -> None: ...
 
 
 @dataclass(frozen=True)

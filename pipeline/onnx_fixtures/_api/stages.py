@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     from onnx import ModelProto, TypeProto
 
+    from onnx_fixtures._api.backends import IsolatedSession
     from onnx_fixtures._api.model import Model
     from onnx_fixtures._api.results import Tolerance
     from onnx_fixtures._api.rules import OperatorRule
@@ -205,6 +206,22 @@ class StageContext(Protocol):
 
     def run_data_set(self, data_set: str) -> dict[str, Value]:
         """Run the model on the inputs of a data set."""
+
+    def open_session(
+        self,
+        model: ModelProto | Model | bytes | str | os.PathLike[str],
+        backend: str = "onnxruntime",
+        options: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        memory: float | None = None,
+        depend: bool = True,
+    ) -> IsolatedSession:
+        """Load any model on any backend, in a process of its own, as `fx.open_session` does.
+
+        It has the case's plugins and limits, and is closed with the case. Unless `depend` is false, the
+        files that the backend reads, and a plugin file that declares it, become sources of this stage.
+        """
 
     def record(
         self,

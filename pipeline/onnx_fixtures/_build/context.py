@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from onnx_fixtures._api.backends import IsolatedSession
 from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.model import Model
+from onnx_fixtures._backends.isolated import open_case_session
 from onnx_fixtures._api.stages import InputGenerator
 from onnx_fixtures._api.stages import ModelSource
 from onnx_fixtures._api.stages import Stage
@@ -139,6 +142,35 @@ class BuildContext:
     def run_data_set(self, data_set: str) -> dict[str, Value]:
         feed, outputs = self._build.trials.get(data_set) or (self._build.feed(data_set), None)
         return outputs or self.run(feed)
+
+    def open_session(
+        self,
+        model: ModelProto | Model | bytes | str | os.PathLike[str],
+        backend: str = "onnxruntime",
+        options: Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        memory: float | None = None,
+        depend: bool = True,
+    ) -> IsolatedSession:
+        state = self._build.state
+        keys = state.setup.keys
+        session = open_case_session(
+            os.path.join(state.spec.home, model) if isinstance(model, str | os.PathLike) else model,
+            backend,
+            options,
+            plugins=state.spec.recipe.plugins,
+            home=state.spec.home,
+            tree_code=self.tree_code,
+            deadline=state.started + keys.timeout,
+            timeout=timeout,
+            memory=memory or keys.memory or None,
+        )
+        self.on_exit(session.close)
+        if depend:
+            for source in session.sources:
+                self.depend(source)
+        return session
 
     def record(
         self,

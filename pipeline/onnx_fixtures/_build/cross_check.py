@@ -1,29 +1,30 @@
 """Second opinions. They run in a helper process, since one that crashes or hangs must fail nothing."""
 
-import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx
 
-from onnx_fixtures._backends.context import EngineContext
-from onnx_fixtures._build.fixture import Fixture
-from onnx_fixtures._backends.runner import Choice, Runner, choices
 from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.results import CaseWarning, Tolerance
+from onnx_fixtures._api.value import Value
+from onnx_fixtures._backends.context import EngineContext
+from onnx_fixtures._backends.in_helper import prepare
+from onnx_fixtures._backends.runner import Choice, Runner, choices
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._formats.compare import compare, compare_outputs
 from onnx_fixtures._formats.graph import node_label
 from onnx_fixtures._formats.model import StoredModel, open_model
-from onnx_fixtures._recipes.registry import PluginSet, load_registry
-from onnx_fixtures._api.results import CaseWarning, Tolerance
-from onnx_fixtures._os import machine
-from onnx_fixtures._os.process import Worker, request
-from onnx_fixtures._formats.compare import compare, compare_outputs
 from onnx_fixtures._formats.tolerance import default_tolerance
-from onnx_fixtures._api.value import Value
+from onnx_fixtures._os import machine
+from onnx_fixtures._os.helper import Helper, WorkerError
+from onnx_fixtures._recipes.registry import PluginSet, load_registry
 
 _MOST_SECONDS = 60
-_helpers: dict[int, Worker] = {}
+_helpers: dict[PluginSet, Helper] = {}
 
 
 class _Question(NamedTuple):
@@ -86,21 +87,13 @@ def _call(fixture: Fixture, function: Callable[[_Question], Any], question: _Que
     keys = fixture.state.setup.keys
     seconds = min(_MOST_SECONDS, (fixture.state.started + keys.timeout - time.monotonic()) / 3)
     memory = keys.memory * 2**30 if keys.memory else machine.total_memory() / 2
-    if os.getpid() not in _helpers:
-        _helpers[os.getpid()] = Worker(None)
-    helper, deadline = _helpers[os.getpid()], time.monotonic() + seconds
-    helper.send(request(_guarded, (function, question)))
-    problem = ""
-    while not problem and not helper.connection.poll(0.05):
-        problem = "it ran out of time" if time.monotonic() > deadline else ""
-        problem = "it ran out of memory" if helper.memory() > memory else problem
+    plugins = question.plugins
     try:
-        if not problem:
-            return helper.connection.recv()  # type: ignore[no-any-return]
-    except (EOFError, OSError):
-        pass
-    ending = _helpers.pop(os.getpid()).stop()
-    return None, problem or f"it {ending}"
+        if plugins not in _helpers or not _helpers[plugins].is_alive:
+            _helpers[plugins] = Helper(partial(prepare, plugins), who="it")
+        return _helpers[plugins].call(_guarded, (function, question), timeout=seconds, memory=int(memory))
+    except WorkerError as error:
+        return None, "it ran out of time" if error.cause == "timeout" else str(error)
 
 
 def _guarded(call: tuple[Callable[[_Question], Any], _Question]) -> tuple[Any, str]:

@@ -2,25 +2,55 @@
 
 import gc
 
+from onnx_fixtures._api.backends import Backend
 from onnx_fixtures._api.executors import Outcome
+from onnx_fixtures._api.rules import OperatorRule
+from onnx_fixtures._api.stages import InputGenerator, ModelSource, Stage
 from onnx_fixtures._commands.task import Task
+from onnx_fixtures._os import process, user_code
+from onnx_fixtures._recipes.preloading import load_installed_plugins
+from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
 
 
-def prepare() -> None:
-    """What a worker does as it starts, while the parent may still be planning."""
+def prepare(plugins: PluginSet) -> None:
+    """What a worker or its template does as it starts, while the parent may still be planning."""
     gc.disable()
-    import onnx_fixtures._commands.perform  # noqa: F401
+    try:
+        import onnx
 
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
+        import onnx_fixtures._commands.perform  # noqa: F401
+
+        onnx.defs.has("Abs")  # The first question about any operator loads them all.
+        load_installed_plugins(plugins)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 def work(task: Task) -> Outcome:
     """What a worker runs."""
     from onnx_fixtures._commands.perform import perform
 
+    process.exit_if_unclean()
+    if task.spec.recipe.plugins.local:
+        # The pool gives this worker only cases with these plugin files, so merely loading them is harmless.
+        with user_code.unwatched():
+            registry = load_registry(task.spec.recipe.plugins)
+        if _may_call_a_plugin_file(registry, task):
+            user_code.mark_as_run()
     outcome = perform(task)
-    if outcome._result.seconds > 0.1:
+    if outcome._result.seconds > 0.1 and not user_code.has_run():
         gc.collect()  # A case that slow may have left a large model in a cycle.
     return outcome
+
+
+def _may_call_a_plugin_file(registry: Registry, task: Task) -> bool:
+    for _, name, declared in registry.declared:
+        if isinstance(declared, Stage):
+            may_be_called = declared.always or name in task.spec.recipe.tables
+        else:
+            may_be_called = isinstance(declared, Backend | InputGenerator | ModelSource | OperatorRule)
+        if may_be_called and registry.file_of(declared):
+            return True
+    return False

@@ -2,9 +2,8 @@
 
 import math
 import os
+from functools import cache
 from pathlib import Path
-
-import psutil
 
 
 def cpus() -> int:
@@ -13,12 +12,22 @@ def cpus() -> int:
     return min([allowed, *quotas])
 
 
+@cache
 def total_memory() -> int:
+    import psutil
+
     return min([psutil.virtual_memory().total, *(int(limit) for (limit,) in _cgroup_limits("memory.max"))])
 
 
 def free_memory() -> int:
+    import psutil
+
     return min(psutil.virtual_memory().available, total_memory())
+
+
+def default_memory_limit() -> int:
+    """The bytes that one worker may use where no limit is set."""
+    return int(total_memory() * 0.9)
 
 
 def _cgroup_limits(name: str) -> list[list[str]]:

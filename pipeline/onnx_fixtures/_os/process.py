@@ -1,190 +1,150 @@
-"""Worker processes that can be watched, killed at any moment, and never outlive their parent.
-
-Each worker has a pipe of its own. With a pipe and a mutex shared between workers, as pools usually
-have, one SIGKILL at the wrong moment would stop them all.
-"""
+"""The inside of a worker process: it takes on its owner's surroundings, then answers requests."""
 
 import contextlib
-import mmap
 import os
 import pickle
-import shutil
 import signal
 import sys
 import tempfile
-import traceback
-import warnings
 from collections.abc import Callable
-from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import Any, BinaryIO, NamedTuple
 
-import psutil
+from onnx_fixtures._os import user_code
 
-_STATUS_BYTES = 96
-_status: mmap.mmap | None = None
-_parent_ends: set[Connection] = set()
+STATUS_FILE = "doing"
+STATUS_BYTES = 96
 
-
-def announce(doing: str) -> None:
-    """In a worker, say what it is doing now. The parent can read this even after a crash."""
-    if _status is not None:
-        _status[:] = doing.encode()[:_STATUS_BYTES].ljust(_STATUS_BYTES, b"\0")
+_status: BinaryIO | None = None
 
 
-def _fork(serve: Callable[[Connection], None]) -> tuple[int, Connection]:
-    ours, theirs = Pipe()
-    _parent_ends.add(ours)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        # Held back so that the child cannot unwind into the parent's code.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
-        pid = os.fork()
-    if pid == 0:
-        try:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            while _parent_ends:
-                _parent_ends.pop().close()
-            serve(theirs)
-        except (EOFError, ConnectionError):
-            pass
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    theirs.close()
-    return pid, ours
+class Launch(NamedTuple):
+    """The first message to a worker. `prepare` is a pickled function, which imports what is needed."""
+
+    environment: dict[str, str]
+    folder: str | None
+    scratch: str
+    prepare: bytes
 
 
-def _detach(*, verbose: bool) -> None:
-    """Leave the terminal to the parent."""
-    os.setpgid(0, 0)
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor, replacement in (0, nowhere), (2, 2 if verbose else nowhere), (1, 2):
-        os.dup2(replacement, descriptor)
-    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
+class Answer(NamedTuple):
+    """A worker's reply to a request, or to its launch, where the value is its process id.
 
-
-def _kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
-
-
-class Guard:
-    """A process that waits for this one to end, however it ends, and then clears up after it."""
-
-    def __init__(self) -> None:
-        self.scratch = tempfile.mkdtemp(prefix="onnx-fixtures-")
-        self._pid, self._connection = _fork(self._serve)
-
-    def watch(self, pid: int, watched: bool = True) -> None:
-        with contextlib.suppress(OSError):
-            self._connection.send((pid, watched))
-
-    def close(self) -> None:
-        self.watch(0)
-        _parent_ends.discard(self._connection)
-        self._connection.close()
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(self._pid, 0)
-        shutil.rmtree(self.scratch, ignore_errors=True)
-
-    def _serve(self, connection: Connection) -> None:
-        _detach(verbose=False)
-        groups = {}
-        try:
-            while (message := connection.recv())[0]:
-                groups[message[0]] = message[1]
-        finally:
-            for pid in filter(groups.get, groups):
-                _kill_group(pid)
-            shutil.rmtree(self.scratch, ignore_errors=True)
-
-
-class Worker:
-    """A process that answers each pickled `(function, argument)` with the function's result.
-
-    With a guard it leads a process group, so whatever it starts dies with it. Without one it is the
-    helper of another worker, in that worker's group.
+    If the function raised, `error` describes the exception and `value` is its pickle. A worker that
+    `ran_user_code` is fit for no other case. `imported` is what it has imported since its last answer.
     """
 
-    def __init__(
-        self, guard: Guard | None, prepare: Callable[[], None] | None = None, *, verbose: bool = False
-    ) -> None:
-        self._guard, self._prepare, self._verbose = guard, prepare, verbose
-        self._status = mmap.mmap(-1, _STATUS_BYTES)
-        self._exit_code: int | None = None
-        self.pid, self.connection = _fork(self._serve)
-        if guard:
-            with contextlib.suppress(OSError):
-                os.setpgid(self.pid, self.pid)
-            guard.watch(self.pid)
-
-    @property
-    def doing(self) -> str:
-        return self._status[:].rstrip(b"\0").decode(errors="replace")
-
-    def send(self, message: bytes) -> None:
-        with contextlib.suppress(ConnectionError):  # The answer that never comes will tell.
-            self.connection.send_bytes(message)
-
-    def has_died(self) -> bool:
-        if self._exit_code is None:
-            self._reap(os.WNOHANG)
-        return self._exit_code is not None
-
-    def memory(self) -> int:
-        """Bytes in use, not counting mapped files, which the system can take back."""
-        try:
-            usage = psutil.Process(self.pid).memory_info()
-        except psutil.Error:
-            return 0
-        return int(usage.rss - getattr(usage, "shared", 0))
-
-    def stop(self) -> str:
-        """End the process if it has not ended, and say how it did."""
-        if self._guard:
-            _kill_group(self.pid)
-            self._guard.watch(self.pid, False)
-        if not self.has_died():
-            os.kill(self.pid, signal.SIGKILL)
-            self._reap(0)
-        _parent_ends.discard(self.connection)
-        self.connection.close()
-        code = self._exit_code or 0
-        if code >= 0:
-            return f"exited with status {code}"
-        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-        return f"was killed by {name} ({signal.strsignal(-code)})"
-
-    def _reap(self, flags: int) -> None:
-        try:
-            pid, status = os.waitpid(self.pid, flags)
-        except ChildProcessError:
-            self._exit_code = 1
-        else:
-            self._exit_code = os.waitstatus_to_exitcode(status) if pid else None
-
-    def _serve(self, connection: Connection) -> None:
-        global _status
-        _status = self._status
-        if self._guard:
-            _detach(verbose=self._verbose)
-            tempfile.tempdir = self._guard.scratch
-            # Cases run side by side, and the last bits of a product depend on the number of threads.
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-            if "faulthandler" in sys.modules:
-                sys.modules["faulthandler"].disable()
-        if self._prepare:
-            self._prepare()
-        while True:
-            function, argument = pickle.loads(connection.recv_bytes())
-            answer = function(argument)
-            announce("")
-            connection.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+    value: Any
+    error: str = ""
+    ran_user_code: bool = False
+    imported: user_code.Imports = user_code.Imports()
 
 
 def request(function: Callable[[Any], object], argument: object) -> bytes:
+    """The message that makes a worker call a module's function."""
     return pickle.dumps((function, argument), pickle.HIGHEST_PROTOCOL)
+
+
+def announce(doing: str) -> None:
+    """In a worker, say what it is doing now. Its owner can read this even after a crash."""
+    if _status is not None:
+        try:
+            _status.seek(0)
+            _status.write(doing.encode(errors="replace")[:STATUS_BYTES].ljust(STATUS_BYTES, b"\0"))
+        except OSError:
+            pass  # The disk is full. Only a message will be poorer for it.
+
+
+def is_worker() -> bool:
+    return _status is not None
+
+
+def main(handle: str, output: str) -> None:
+    """Where a worker that is a new interpreter begins. `handle` is its end of the connection."""
+    if sys.platform == "win32":
+        from multiprocessing.connection import PipeConnection
+
+        os.set_handle_inheritable(int(handle), False)
+        connection: Any = PipeConnection(int(handle))
+    else:
+        os.set_inheritable(int(handle), False)
+        connection = Connection(int(handle))
+    redirect_output(2 if output == "verbose" else None)
+    serve(connection, dict(os.environ))
+
+
+def redirect_output(descriptor: int | None) -> None:
+    """Send all that this process prints to the descriptor, or nowhere. It reads no input."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere if descriptor is None else descriptor, 2)
+    os.dup2(2, 1)
+    if nowhere > 2:
+        os.close(nowhere)
+    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
+
+
+def exit_if_unclean() -> None:
+    """For a task that was queued behind one that ran a user's code. The owner gives it to another worker."""
+    if user_code.has_run():
+        os._exit(0)
+
+
+def serve(connection: Connection, first_environment: dict[str, str]) -> None:
+    """Answer requests until the owner hangs up. This never returns.
+
+    `first_environment` is the environment before any library was imported.
+    """
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner, which stops its workers.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        try:
+            _settle_in(connection.recv(), first_environment)
+        except Exception as error:
+            connection.send(_failure(error))
+            return
+        user_code.watch()
+        connection.send(Answer(os.getpid()))
+        while True:
+            connection.send_bytes(_answer(connection.recv_bytes()))
+    finally:
+        os._exit(1)
+
+
+def _settle_in(launch: Launch, first_environment: dict[str, str]) -> None:
+    global _status
+    # Only what differs is changed, so that variables which libraries set as they were imported stay.
+    for name in first_environment.keys() - launch.environment.keys():
+        os.environ.pop(name, None)
+    for name, value in launch.environment.items():
+        if first_environment.get(name) != value:
+            os.environ[name] = value
+    if launch.folder:
+        os.chdir(launch.folder)
+    tempfile.tempdir = launch.scratch
+    _status = open(os.path.join(launch.scratch, STATUS_FILE), "wb", buffering=0)  # noqa: SIM115
+    pickle.loads(launch.prepare)()
+
+
+def _answer(message: bytes) -> bytes:
+    try:
+        function, argument = pickle.loads(message)
+        del message  # It may hold a large model.
+        return _encode(Answer(function(argument)))
+    except BaseException as error:
+        return _encode(_failure(error))
+    finally:
+        announce("")
+
+
+def _encode(answer: Answer) -> bytes:
+    answer = answer._replace(ran_user_code=user_code.has_run(), imported=user_code.new_imports())
+    return pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
+
+
+def _failure(error: BaseException) -> Answer:
+    pickled = b""
+    if isinstance(error, Exception):  # The owner must not take a SystemExit for its own.
+        with contextlib.suppress(Exception):
+            pickled = pickle.dumps(error)
+    return Answer(pickled, " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":"))

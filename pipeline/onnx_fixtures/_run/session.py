@@ -124,7 +124,7 @@ class RunSession:
                 settled.append(apply_expectations(result, spec.target, setup.keys.expect, self._settings))
                 continue
             if self._settings.executor == "local":
-                self._pool.expect_job()
+                self._pool.expect_job(spec.recipe.plugins)
             self._expectations[spec.target] = setup.keys.expect
             size, limit = _size_of(item, setup), setup.keys.memory and int(setup.keys.memory * 2**30)
             job = Task(spec.name, 2 * size, spec, self._settings, memo, setup.keys.timeout, limit or None)
