@@ -15,14 +15,12 @@ _SIGNATURES = {
     "CloseHandle": (BOOL, HANDLE),
     "CreateFileW": (HANDLE, LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE),
     "CreateJobObjectW": (HANDLE, LPVOID, LPCWSTR),
-    "CreateMutexW": (HANDLE, LPVOID, BOOL, LPCWSTR),
     "GetFileInformationByHandleEx": (BOOL, HANDLE, INT, LPVOID, DWORD),
+    "LockFileEx": (BOOL, HANDLE, DWORD, DWORD, DWORD, DWORD, LPVOID),
     "OpenProcess": (HANDLE, DWORD, BOOL, DWORD),
     "QueryInformationJobObject": (BOOL, HANDLE, INT, LPVOID, DWORD, LPVOID),
-    "ReleaseMutex": (BOOL, HANDLE),
     "SetInformationJobObject": (BOOL, HANDLE, INT, LPVOID, DWORD),
     "TerminateJobObject": (BOOL, HANDLE, UINT),
-    "WaitForSingleObject": (DWORD, HANDLE, DWORD),
 }
 for _name, (_result, *_arguments) in _SIGNATURES.items():
     getattr(kernel32, _name).restype = _result
