@@ -53,10 +53,12 @@ if TYPE_CHECKING:
     from onnx_fixtures._formats.codec import read_value as read_value
     from onnx_fixtures._formats.codec import write_value as write_value
     from onnx_fixtures._formats.compare import compare as compare
+    from onnx_fixtures._formats.graph import random_nodes as random_nodes
     from onnx_fixtures._formats.graph import walk_graphs as walk_graphs
     from onnx_fixtures._formats.graph import walk_nodes as walk_nodes
     from onnx_fixtures._formats.graph import walk_tensors as walk_tensors
     from onnx_fixtures._formats.model_parsing import read_model as read_model
+    from onnx_fixtures._formats.tolerance import default_tolerance as default_tolerance
     from onnx_fixtures._formats.types import describe_type as describe_type
     from onnx_fixtures._recipes.tables import Hint as Hint
     from onnx_fixtures._recipes.tables import RecordOptions as RecordOptions
@@ -100,8 +102,9 @@ _EXPORTS = {
     "_backends.isolated": ("open_session",),
     "_formats.codec": ("read_value", "write_value"),
     "_formats.compare": ("compare",),
-    "_formats.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),
+    "_formats.graph": ("random_nodes", "walk_graphs", "walk_nodes", "walk_tensors"),
     "_formats.model_parsing": ("read_model",),
+    "_formats.tolerance": ("default_tolerance",),
     "_formats.types": ("describe_type",),
     "_recipes.tables": ("Hint", "RecordOptions", "parse_table"),
     "_run.add": ("create_case",),

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import onnx_fixtures as fx
 from samples import model, noise, only
 
 
@@ -91,3 +92,57 @@ def test_both_files_state_the_recipes_tolerance(tree):
         folder / "config.txt"
     ).read_text() == "per_sample_tolerance: 1e-09\nrelative_per_sample_tolerance: 0.0\n"
     assert json.loads((folder / "data.json").read_text()) == {"rtol": 0, "atol": 1e-9}
+
+
+def rounding_after_every_node(x, w):
+    half = (x.astype("f2").astype("f") @ w.astype("f")).astype("f2")
+    return (np.tanh(half).astype("f") @ w.astype("f")).astype("f2").astype("f")
+
+
+def test_half_precision_behind_float_outputs_passes(tree):
+    text = """g (float[8,64] x) => (float[8,64] y) {
+        h = Cast<to=10>(x)  m = MatMul(h, w)  t = Tanh(m)  n = MatMul(t, w)  y = Cast<to=1>(n) }"""
+    w = (noise(64, 64) / 8).astype("f2")
+    tree.add("test_a", model(text, w=w))
+    tree.run()
+    (data_set,) = tree.case("test_a").data_sets
+    data_set.assert_matches([rounding_after_every_node(data_set.inputs["x"], w)])
+
+
+HALF_BRANCH = "g () => (float[3] {0}) {{ h{0} = Cast<to=10>(x)  t{0} = Tanh(h{0})  {0} = Cast<to=1>(t{0}) }}"
+HALF_FUNCTION = """<domain: "f", opset_import: ["": 18]>
+    F<to>(a) => (b) { h = Cast<to: int = @to>(a)  t = Tanh(h)  b = Cast<to=1>(t) }"""
+
+
+@pytest.mark.parametrize(
+    ("body", "rtol"),
+    [
+        ("{ t = Tanh(h)  y = Cast<to=1>(t) }", 5e-3),
+        ("{ b = Cast<to=16>(x)  t = Add(b, b)  y = Cast<to=1>(t) }", 2e-2),
+        ("{ t = Tanh(x)  n = CastLike(t, h)  y = Cast<to=1>(n) }", 5e-3),
+        (
+            f"{{ y = If(c) <then_branch={HALF_BRANCH.format('p')}, else_branch={HALF_BRANCH.format('q')}> }}",
+            5e-3,
+        ),
+        ("{ y = f.F<to=10>(x) }" + HALF_FUNCTION, 5e-3),
+        ("{ y = f.F<to=11>(x) }" + HALF_FUNCTION, 1e-3),
+        ("{ t = Transpose(h)  f = Cast<to=1>(t)  y = Mul(x, f) }", 1e-3),
+        ("{ unused = Tanh(h)  y = Cast<to=1>(x) }", 1e-3),
+    ],
+)
+def test_only_arithmetic_that_reaches_an_output_counts(body, rtol):
+    proto = model("g (float[3] x, float16[3] h, bool c) => (float[3] y)" + body, domains=', "f": 1')
+    assert fx.default_tolerance([noise(3)], proto).rtol == rtol
+
+
+def test_outputs_without_floats_get_zeros(tree):
+    folder = tree.add("test_a", "g (float[4,3000] x) => (int64[4] y) { y = ArgMax<axis=1, keepdims=0>(x) }")
+    tree.run()
+    assert json.loads((folder / "data.json").read_text()) == {"rtol": 0, "atol": 0}
+
+
+def test_integers_may_be_off_by_the_steps_allowed():
+    expected, tolerance = np.uint8([0, 7, 255]), fx.Tolerance(0, 0, integer_steps=1)
+    assert fx.compare(np.uint8([1, 6, 254]), expected, tolerance) is None
+    assert fx.compare(np.uint8([1, 5, 0]), expected, tolerance).count == 2
+    assert fx.compare(np.array([True]), np.array([False]), tolerance).count == 1

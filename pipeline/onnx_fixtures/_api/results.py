@@ -15,12 +15,14 @@ Cause = Literal["", "unsupported", "error", "crash", "timeout", "wrong-type", "w
 class Tolerance(Struct, frozen=True):
     """Floats match when |actual - expected| <= atol + rtol * |expected|. All else is exact.
 
-    With `post_processing`, as in config.txt, actual floats are first clamped to 0..255.
+    With `post_processing`, as in config.txt, actual floats are first clamped to 0..255. With
+    `integer_steps`, integers may be off by that much.
     """
 
     rtol: float
     atol: float
     post_processing: bool = False
+    integer_steps: int = 0
 
 
 class CaseWarning(Struct, frozen=True):

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 
 from msgspec.structs import replace
-from onnx import TensorProto
 
+from onnx_fixtures._api.errors import CaseError, RunError, UnsupportedError
+from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
+from onnx_fixtures._api.value import Value
 from onnx_fixtures._build import cross_check
 from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.verify import DriftError, changes_since, inputs_digest, recipe_tolerance
 from onnx_fixtures._build.workspace import Blob
-from onnx_fixtures._api.errors import CaseError, RunError, UnsupportedError
-from onnx_fixtures._formats.model_identity import identity
-from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._formats import layout
-from onnx_fixtures._formats.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
-from onnx_fixtures._tree.lock import Engine, Recorded, StageRecord
 from onnx_fixtures._formats.compare import compare_outputs
 from onnx_fixtures._formats.data_set_files import decode_side, encode_side, side_files
+from onnx_fixtures._formats.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
+from onnx_fixtures._formats.model_identity import identity
 from onnx_fixtures._formats.tolerance import default_tolerance, zeros_would_pass
 from onnx_fixtures._formats.types import normalized
-from onnx_fixtures._api.value import Value
+from onnx_fixtures._tree.lock import Engine, Recorded, StageRecord
 
 Values = dict[str, dict[str, Value]]
 
@@ -126,7 +125,7 @@ class _Reconciliation:
         if random and self.is_upgrade and not all(self.ours.values()):
             self.ours = {name: {} for name in values}  # Half from each version could never be checked again.
         self.fresh = recipe_tolerance(
-            build, suggested or default_tolerance(self._all(), through_single=self._single())
+            build, suggested or default_tolerance(self._all(), self.workspace.model.proto)
         )
 
     def store(self) -> Tolerance:
@@ -161,14 +160,6 @@ class _Reconciliation:
 
     def _all(self) -> list[Value]:
         return [value for values in self.values.values() for value in values.values()]
-
-    def _single(self) -> bool:
-        graph = self.workspace.model.proto.graph
-        types = {slot.type.tensor_type.elem_type for slot in self.slots}
-        return bool(types & {TensorProto.DOUBLE, TensorProto.COMPLEX128}) and TensorProto.FLOAT in {
-            *(slot.type.tensor_type.elem_type for slot in graph.input),
-            *(tensor.data_type for tensor in graph.initializer),
-        }
 
     def _stored(self, data_set: str) -> dict[str, Blob]:
         old, new = self.old, self.new

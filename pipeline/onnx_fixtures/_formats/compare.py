@@ -100,7 +100,10 @@ def _compare_arrays(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tol
             # Subtracting as Python integers keeps a difference of one between two large values.
             error = np.zeros(expected.size)
             error[wrong] = abs(actual[wrong].astype(object) - expected[wrong].astype(object))
-            excess = error * 2
+            wrong &= error > tolerance.integer_steps
+            if not wrong.any():
+                return None
+            excess = error / (tolerance.integer_steps or 0.5)
         drift = _describe(actual, expected, wrong, shape, excess)
         return _with_largest(
             drift, np.where(wrong & np.isfinite(error), error, 0), abs(expected.astype(wide))

@@ -53,12 +53,12 @@ def walk_tensors(model: ModelProto) -> Iterator[TensorProto]:
                 yield from _sparse_parts(attribute.sparse_tensors)
 
 
-def random_nodes(model: ModelProto, feed: Mapping[str, Any]) -> list[NodeProto]:
+def random_nodes(model: ModelProto, inputs: Mapping[str, Any]) -> list[NodeProto]:
     """The nodes that draw random numbers, given these inputs."""
     return [
         node
         for node in walk_nodes(model)
-        if node.op_type in _RANDOM or (node.op_type == "Dropout" and _may_train(model, node, feed))
+        if node.op_type in _RANDOM or (node.op_type == "Dropout" and _may_train(model, node, inputs))
     ]
 
 

@@ -5,53 +5,88 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+from onnx import ModelProto, TensorProto
 
 from onnx_fixtures._api.results import Tolerance
 from onnx_fixtures._api.value import Value
-from onnx_fixtures._formats.types import is_inexact
+from onnx_fixtures._formats.precision import EXACT, fewest_bits
+from onnx_fixtures._formats.types import is_inexact, normalized
 
 
-class _Precision(NamedTuple):
+class _Row(NamedTuple):
+    """The tolerance for one float type: `atol` is a share of the typical magnitude or of the peak."""
+
     rtol: float
     of_typical: float
     of_peak: float
     floor: float
 
 
-# Each floor is just above the subnormals, which engines may flush to zero. For float16 it is one step.
-_SINGLE = _Precision(1e-3, 1e-4, 1e-5, 2e-38)
-_DOUBLE = _Precision(1e-5, 1e-6, 1e-8, 5e-308)
-_PRECISIONS = {
-    "float64": _DOUBLE,
-    "complex128": _DOUBLE,
-    "float16": _Precision(5e-3, 5e-3, 1e-3, 1e-7),
-    "bfloat16": _Precision(2e-2, 2e-2, 8e-3, 2e-38),
+# The rows by bits of significand. Each floor is just above the subnormals, which engines may flush to
+# zero. For float16 it is one step.
+_SINGLE_BITS = 24
+_ROWS = {
+    8: _Row(2e-2, 2e-2, 8e-3, 2e-38),
+    11: _Row(5e-3, 5e-3, 1e-3, 1e-7),
+    24: _Row(1e-3, 1e-4, 1e-5, 2e-38),
+    53: _Row(1e-5, 1e-6, 1e-8, 5e-308),
 }
+_BITS = {"bfloat16": 8, "float16": 11, "float64": 53, "complex128": 53}
 # An outlier, or a mask's -1e9, says nothing about the rounding error in the values around it.
 _PEAK_REACH = 100
 _MASKED = 0.99e9
+_ATOL_FOR_ZEROS = 1e-7
 
 
-def default_tolerance(outputs: Iterable[Value], *, through_single: bool = False) -> Tolerance:
-    """One tolerance for all of a case's outputs. `through_single`: doubles came from float32 values."""
-    rtol, needed, most, floor = 0.0, 0.0, math.inf, 0.0
-    for array in _float_arrays(outputs):
-        precision = _SINGLE if array.dtype.char == "f" else _PRECISIONS.get(array.dtype.name, _SINGLE)
-        if precision is _DOUBLE and through_single:
-            precision = _SINGLE
-        rtol = max(rtol, precision.rtol)
-        sizes = np.abs(array if array.dtype.char in "fdFD" else array.astype(np.float32)).ravel()
-        sizes.sort()
-        if sizes.size and not 0 < sizes[0] <= sizes[-1] < math.inf:
-            sizes = sizes[sizes.searchsorted(0, "right") : sizes.searchsorted(math.inf)]
-        if sizes.size:
+def default_tolerance(
+    outputs: Iterable[Value], model: ModelProto | None = None, *, computed_in: DTypeLike | None = None
+) -> Tolerance:
+    """The tolerance that a case with these outputs gets. It is zero if none of them holds floats.
+
+    With `model`, it also follows the narrowest float type that the graph computes in. `computed_in` names
+    such a type outright.
+    """
+    arrays = list(_float_arrays(map(normalized, outputs)))
+    if not arrays:
+        return Tolerance(0.0, 0.0)
+    most_bits = _bits_computed_in(model, arrays) if model else EXACT
+    if computed_in is not None:
+        most_bits = min(most_bits, _BITS.get(np.dtype(computed_in).name, _SINGLE_BITS))
+    rtol, needed, ceiling, floor = 0.0, 0.0, math.inf, 0.0
+    for array in arrays:
+        bits = _SINGLE_BITS if array.dtype.char == "f" else _BITS.get(array.dtype.name, _SINGLE_BITS)
+        row = _ROWS[min(bits, most_bits)]
+        rtol = max(rtol, row.rtol)
+        if (sizes := _sorted_magnitudes(array)).size:
             typical, peak = _scale(sizes)
             reach = min(peak, _PEAK_REACH * max(typical, 1.0))
-            needed = max(needed, precision.of_typical * typical, precision.of_peak * reach)
-            most = min(most, 3 * max(precision.rtol, _SINGLE.rtol) * peak)
-            floor = max(floor, precision.floor)
-    return Tolerance(rtol or _SINGLE.rtol, _rounded_down(max(floor, min(needed, most))) if floor else 1e-7)
+            needed = max(needed, row.of_typical * typical, row.of_peak * reach)
+            ceiling = min(ceiling, 3 * max(row.rtol, _ROWS[_SINGLE_BITS].rtol) * peak)
+            floor = max(floor, row.floor)
+    if not floor:
+        return Tolerance(rtol, _ATOL_FOR_ZEROS)
+    return Tolerance(rtol, _rounded_down(max(floor, min(needed, ceiling))))
+
+
+def _bits_computed_in(model: ModelProto, arrays: list[NDArray[Any]]) -> int:
+    bits = fewest_bits(model)
+    if bits > _SINGLE_BITS and any(array.dtype.char in "dD" for array in arrays):
+        # Engines often keep float32 operands as they are, whatever the type of the result.
+        types = {slot.type.tensor_type.elem_type for slot in model.graph.input}
+        types.update(tensor.data_type for tensor in model.graph.initializer)
+        if TensorProto.FLOAT in types:
+            return _SINGLE_BITS
+    return bits
+
+
+def _sorted_magnitudes(array: NDArray[Any]) -> NDArray[Any]:
+    """Those that are finite and not zero."""
+    sizes = np.abs(array if array.dtype.char in "fdFD" else array.astype(np.float32)).ravel()
+    sizes.sort()
+    if sizes.size and not 0 < sizes[0] <= sizes[-1] < math.inf:
+        return sizes[sizes.searchsorted(0, "right") : sizes.searchsorted(math.inf)]
+    return sizes
 
 
 def _scale(sizes: NDArray[Any]) -> tuple[float, float]:
@@ -73,7 +108,8 @@ def _float_arrays(values: Iterable[Value]) -> Iterator[NDArray[Any]]:
         if isinstance(value, list):
             yield from _float_arrays(value)
         elif isinstance(value, dict):
-            yield np.array([item for item in value.values() if isinstance(item, float)], np.float32)
+            if floats := [item for item in value.values() if isinstance(item, float | np.floating)]:
+                yield np.array(floats, np.float32)
         elif isinstance(value, np.ndarray) and is_inexact(value.dtype):
             yield value
 

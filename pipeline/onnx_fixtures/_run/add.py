@@ -48,7 +48,7 @@ def create_case(
     given, values = _data_sets("output", outputs, slots.outputs)
     if values:
         # Supplied outputs would otherwise be held to the runner's default, which small values pass as zeros.
-        tolerance = default_tolerance(values, through_single=True)
+        tolerance = default_tolerance(values, computed_in="float32")
         tables["record"] = {"rtol": tolerance.rtol, "atol": tolerance.atol, **tables.get("record", {})}
     _lay_down(folder, files | given, tables)
     try:

@@ -1,0 +1,132 @@
+"""The narrowest float type that a graph rounds its results to, on the way to its outputs."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import NamedTuple
+
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
+
+from onnx_fixtures._formats.graph import walk_nodes
+
+# The bits of each type's significand. Smaller floats are for storage: nothing computes in them.
+EXACT = 64
+SIGNIFICAND_BITS = {
+    TensorProto.BFLOAT16: 8,
+    TensorProto.FLOAT16: 11,
+    TensorProto.FLOAT: 24,
+    TensorProto.COMPLEX64: 24,
+    TensorProto.DOUBLE: 53,
+    TensorProto.COMPLEX128: 53,
+}
+
+# These pass on some of their operands' elements, and round nothing.
+_MOVING = {
+    *("Abs", "Clip", "Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements"),
+    *("GatherND", "Identity", "Max", "MaxPool", "Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu"),
+    *("Reshape", "SequenceAt", "SequenceConstruct", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile"),
+    *("TopK", "Transpose", "Trilu", "Unsqueeze", "Where"),
+}
+# The results of these are no floats, whatever their operands are.
+_WITHOUT_FLOAT_RESULT = {
+    *("ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual"),
+    *("NonZero", "QuantizeLinear", "Shape", "Size"),
+}
+_RESULT_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+_INNER_TYPE_ATTRIBUTES = ("stash_type", "softmax_precision")
+
+
+class _Bits(NamedTuple):
+    """The significand bits of a value's own type, and the fewest that it was rounded to so far."""
+
+    own: int = EXACT
+    fewest: int = EXACT
+
+
+_Scope = MutableMapping[str, _Bits]
+
+
+def fewest_bits(model: ModelProto) -> int:
+    """The significand bits of the narrowest float that the graph computes in, or EXACT.
+
+    A narrow input or weight that is widened before any arithmetic does not count.
+    """
+    if not any(map(_may_change_type, walk_nodes(model))):
+        return EXACT
+    results = _Tracer(model).graph(model.graph, [], {}, {})
+    return min((result.fewest for result in results), default=EXACT)
+
+
+def _may_change_type(node: NodeProto) -> bool:
+    if node.op_type in ("Cast", "CastLike"):
+        return True
+    return any(attribute.name in _INNER_TYPE_ATTRIBUTES for attribute in node.attribute)
+
+
+class _Tracer:
+    """Follows float types from node to node. `given` holds the attributes of the function being called."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+
+    def graph(
+        self, graph: GraphProto, operands: Sequence[_Bits], outer: _Scope, given: Mapping[str, int]
+    ) -> list[_Bits]:
+        fewest = min((operand.fewest for operand in operands), default=EXACT)
+        scope = {slot.name: _Bits(_declared_bits(slot.type), fewest) for slot in graph.input}
+        if len(operands) == len(graph.input):
+            for slot, operand in zip(graph.input, operands, strict=True):
+                scope[slot.name] = _Bits(min(scope[slot.name].own, operand.own), fewest)
+        for tensor in graph.initializer:
+            scope[tensor.name] = _Bits(SIGNIFICAND_BITS.get(tensor.data_type, EXACT))
+        return self._body(graph.node, ChainMap(scope, outer), [slot.name for slot in graph.output], given)
+
+    def _body(
+        self, nodes: Iterable[NodeProto], scope: _Scope, outputs: Iterable[str], given: Mapping[str, int]
+    ) -> list[_Bits]:
+        for node in nodes:
+            scope.update(zip(node.output, self._node(node, scope, given), strict=False))
+        return [scope.get(name, _Bits()) for name in outputs]
+
+    def _node(self, node: NodeProto, scope: _Scope, given: Mapping[str, int]) -> Sequence[_Bits]:
+        operands = [scope.get(name, _Bits()) if name else _Bits() for name in node.input]
+        numbers = {a.name: given.get(a.ref_attr_name, a.i or a.t.data_type) for a in node.attribute}
+        key = node.domain, node.op_type, node.overload
+        if function := self._functions.pop(key, None):  # It is taken out, so that a recursive one ends.
+            defaults = {attribute.name: attribute.i for attribute in function.attribute_proto}
+            bound = dict(zip(function.input, operands, strict=False))
+            results = self._body(function.node, bound, function.output, defaults | numbers)
+            self._functions[key] = function
+            return results
+        bodies = [self.graph(a.g, operands, scope, given) for a in node.attribute if a.HasField("g")]
+        if not bodies:
+            return [_result(node, operands, numbers)] * len(node.output)
+        fewest = min((result.fewest for results in bodies for result in results), default=EXACT)
+        # A Loop's body gives its condition first, so the node's results are the last of the body's.
+        return [_Bits(result.own, fewest) for result in bodies[0][-len(node.output) :]]
+
+
+def _result(node: NodeProto, operands: Sequence[_Bits], numbers: Mapping[str, int]) -> _Bits:
+    if node.op_type in _WITHOUT_FLOAT_RESULT:
+        return _Bits()
+    if node.op_type in ("Constant", "ConstantOfShape"):
+        return _Bits(SIGNIFICAND_BITS.get(numbers.get("value", TensorProto.FLOAT), EXACT))
+    own = min((operand.own for operand in operands), default=EXACT)
+    fewest = min((operand.fewest for operand in operands), default=EXACT)
+    if node.op_type in _MOVING:
+        return _Bits(own, fewest)
+    for name in _RESULT_TYPE_ATTRIBUTES:
+        if numbers.get(name):
+            own = SIGNIFICAND_BITS.get(numbers[name], EXACT)
+    if node.op_type == "CastLike" and len(operands) == 2:
+        own, fewest = operands[1].own, operands[0].fewest
+    if node.op_type in ("Cast", "CastLike") and operands and own >= operands[0].own:
+        return _Bits(own, fewest)
+    inner = [SIGNIFICAND_BITS.get(numbers.get(name, 0), EXACT) for name in _INNER_TYPE_ATTRIBUTES]
+    return _Bits(own, min(fewest, own, *inner))
+
+
+def _declared_bits(declared: TypeProto) -> int:
+    kind = declared.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        return _declared_bits(getattr(declared, kind).elem_type)
+    return SIGNIFICAND_BITS.get(declared.tensor_type.elem_type, EXACT)
