@@ -19,13 +19,26 @@ class UsageError(FixtureError):
 class CaseError(FixtureError):
     """One case cannot be built or read. The message says what is wrong and what to do."""
 
+    cause: Cause = ""
+    """How an engine failed the case. It is empty where none did."""
+
 
 class RunError(CaseError):
-    """The model refused these inputs, or its result contradicts what it declares. Others may work."""
+    """The model refused these inputs, or its result contradicts what it declares. Others may work.
+
+    `output` names the output that is not what the model declares.
+    """
+
+    def __init__(self, *args: object, cause: Cause = "error", output: str | None = None) -> None:
+        super().__init__(*args)
+        self.cause = cause
+        self.output = output
 
 
 class UnsupportedError(CaseError):
     """A backend cannot run this model at all, so `auto` may try the next one."""
+
+    cause: Cause = "unsupported"
 
 
 class NotInstalledError(UnsupportedError):

@@ -13,7 +13,7 @@ from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import EngineContext
 from onnx_fixtures._formats.graph import node_label, random_nodes
 from onnx_fixtures._formats.model import StoredModel
-from onnx_fixtures._formats.types import describe_type, describe_value, normalized
+from onnx_fixtures._formats.types import describe_type, describe_value, fits, normalized
 from onnx_fixtures._recipes.recipe import plain
 from onnx_fixtures._recipes.registry import Registry
 from onnx_fixtures._recipes.setup import find_backend
@@ -87,7 +87,9 @@ class Runner:
             if not self.model.fits(slot, outputs[slot.name]):
                 raise RunError(
                     f"output {slot.name!r} is {describe_value(outputs[slot.name])} in {self.engine.name}, "
-                    f"but the model declared {describe_type(slot.type)}; correct that or the inputs"
+                    f"but the model declared {describe_type(slot.type)}",
+                    cause="wrong-shape" if _has_type(outputs[slot.name], slot.type) else "wrong-type",
+                    output=slot.name,
                 )
         return outputs
 
@@ -128,6 +130,18 @@ class Runner:
     def without_paths(self, message: str) -> str:
         """A refusal goes into the lock, where no absolute path belongs."""
         return " ".join(os.path.basename(word) if word.startswith("/") else word for word in message.split())
+
+
+def _has_type(value: Value, declared: onnx.TypeProto) -> bool:
+    """Whether the value is of the declared type, whatever its shape."""
+    unshaped = onnx.TypeProto()
+    unshaped.CopyFrom(declared)
+    inner = unshaped
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    if kind == "tensor_type":
+        inner.tensor_type.ClearField("shape")
+    return fits(value, unshaped)
 
 
 def invalidity(model: StoredModel) -> str:

@@ -6,12 +6,13 @@ import re
 
 import numpy as np
 
-from .analysis.elements import element
-from .analysis.graph import BIND, Graph, Node, Value
+import onnx_fixtures as fx
+
+from .analysis.blame import Blame
 from .analysis.graph_inputs import GraphInput, shape_of, show_dims
 from .feeds import Feed, Feeds, Picture
 from .search import Found, Refused
-from .shapes.dimensions import open_dims
+from .shapes.plan import open_dims
 from .values.draw import USUAL, pool_for
 
 _MOST_SUSPECTS = 4
@@ -50,6 +51,8 @@ def ambiguity(picture: Picture) -> str:
 
 
 def _about_values(feeds: Feeds, feed: Feed, graph_input: GraphInput) -> str:
+    if graph_input.name in feed.guessed:
+        return feed.guessed[graph_input.name]
     if graph_input.name not in feed.constraints:
         hint = feeds.hints.get(graph_input.name)
         return f"from the recipe's `{hint.generator.name}` hint" if hint and hint.generator else "supplied"
@@ -69,31 +72,64 @@ def _about_values(feeds: Feeds, feed: Feed, graph_input: GraphInput) -> str:
     return f"{pool}{', scaled row by row' * scaled}: {why}"
 
 
-def refusal(feeds: Feeds, refused: Refused) -> str:
-    """Name the node that refused and the inputs that reach it, with a recipe line for each."""
-    first, last = (str(error).strip().removesuffix(".") + "." for error in (refused.first, refused.last))
-    node = _blamed_node(feeds.study.graph, first)
-    graph_inputs = _upstream(node, feeds) or list(feeds.study.graph_inputs)
-    derived = [graph_input for graph_input in graph_inputs if graph_input.name in refused.feed.constraints]
-    # Engines seldom refuse a float for its value, so look to the other types and to open shapes.
-    likely = [
-        s
-        for s in derived or graph_inputs
-        if element(s.dtype).kind != "float" or refused.feed.plan.shapes[s.name] != s.dims
-    ]
-    suspects = (likely or derived or graph_inputs)[:_MOST_SUSPECTS]
-    names = ", ".join(repr(graph_input.name) for graph_input in suspects)
-    where = node.label if node else "the model"
-    errors = last if _gist(first) == _gist(last) else f"{first} The last attempt gave: {last}"
-    if not derived:
-        return (
-            f"{where} refuses the values given for {names}: {errors}{_bounds(feeds, refused.feed, suspects)}"
+def refusal(feeds: Feeds, refused: Refused) -> fx.CaseError:
+    """The error for a search that failed. It starts with what is at fault: model, engine or inputs."""
+    blamed, first = refused.blame, _sentence(refused.first)
+    could_be_inputs = bool(blamed.by_value or blamed.by_shape) or not refused.is_constant
+    if blamed.admits_a_gap and refused.is_constant and (refused.attempts > 1 or not could_be_inputs):
+        return fx.UnsupportedError(
+            f"the engine lacks what {_where(blamed)} needs: {_own_words(first)} "
+            "Choose another [record] backend, or supply the outputs"
         )
-    lines = " and ".join(_recipe_line(refused.feed, graph_input) for graph_input in suspects)
-    return (
-        f"{where} refused every value tried for {names} ({refused.attempts} attempts): {errors} "
-        f"Say what it needs in case.toml, under [inputs.values], starting from what was tried: {lines}"
-    )
+    if could_be_inputs:
+        return fx.RunError(_about_inputs(feeds, refused), cause=refused.first.cause)
+    if refused.first.output is not None:
+        message = f"the model is wrong: {first} No input can change that, so correct the declaration"
+    else:
+        message = (
+            f"{_where(blamed)} fails whatever the inputs are: {_own_words(first)} "
+            "Correct the model, or if it is right, choose another [record] backend"
+        )
+    return fx.RunError(message, cause=refused.first.cause)
+
+
+def _sentence(error: fx.RunError) -> str:
+    return str(error).strip().removesuffix(".") + "."
+
+
+def _own_words(message: str) -> str:
+    """The engine's name and its message, without the backend's assumption that the inputs were at fault."""
+    return message.replace(" refused the inputs:", " says:", 1)
+
+
+def _where(blamed: Blame) -> str:
+    return blamed.node.label if blamed.node else "the model"
+
+
+def _about_inputs(feeds: Feeds, refused: Refused) -> str:
+    """Name the node that refused and the inputs that could matter, with a recipe line for each."""
+    blamed, feed = refused.blame, refused.feed
+    matter = [one for one in blamed.inputs if one in blamed.by_value or one in blamed.by_shape]
+    matter = matter or blamed.inputs or list(feeds.study.graph_inputs)
+    derived = [one for one in matter if one.name in feed.constraints or one.name in feed.guessed]
+    suspects = (derived or matter)[:_MOST_SUSPECTS]
+    names = ", ".join(repr(graph_input.name) for graph_input in suspects)
+    first, last = _sentence(refused.first), _sentence(refused.last)
+    errors = last if _gist(first) == _gist(last) else f"{first} The last attempt gave: {last}"
+    if refused.first.output is not None:
+        problem = f"{errors} Correct the declaration, if it is wrong. It depends on"
+        problem += f" {names} ({refused.attempts} attempts)." if derived else f" what was given for {names}."
+    elif derived:
+        problem = (
+            f"{_where(blamed)} refused every value tried for {names} ({refused.attempts} attempts): {errors}"
+        )
+    else:
+        problem = f"{_where(blamed)} refuses the values given for {names}: {errors}"
+    if not derived:
+        return problem + _bounds(feeds, feed, suspects)
+    lines = " and ".join(_recipe_line(feed, graph_input) for graph_input in suspects)
+    advice = "Say what it needs in case.toml, under [inputs.values], starting from what was tried"
+    return f"{problem} {advice}: {lines}"
 
 
 def _gist(message: str) -> str:
@@ -124,8 +160,11 @@ def _bounds(feeds: Feeds, feed: Feed, suspects: list[GraphInput]) -> str:
 
 
 def _recipe_line(feed: Feed, graph_input: GraphInput) -> str:
-    constraint, value = feed.constraints[graph_input.name], feed.values[graph_input.name]
-    if constraint and constraint.value is not None and isinstance(value, np.ndarray) and value.size <= 16:
+    constraint, value = feed.constraints.get(graph_input.name), feed.values[graph_input.name]
+    is_exact = (
+        constraint and constraint.value is not None and isinstance(value, np.ndarray) and value.size <= 16
+    )
+    if is_exact or graph_input.name in feed.guessed:
         return f"{_key(graph_input.name)} = {{ value = {json.dumps(value.tolist())} }}"
     hint = pool_for(constraint, graph_input.dtype, feed.styles[graph_input.name]).hint()
     shape = feed.plan.shapes[graph_input.name]
@@ -136,29 +175,3 @@ def _recipe_line(feed: Feed, graph_input: GraphInput) -> str:
 
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
-
-
-def _blamed_node(graph: Graph, message: str) -> Node | None:
-    """The node that an engine's message names, or whose output it names, or else one of its operator."""
-    nodes = [node for node in graph.nodes if node.op != BIND]
-    quoted = re.findall(r"'([^']*)'", message)
-    for name in reversed(quoted):
-        for node in nodes:
-            if name and (name == node.proto.name or name in node.proto.output):
-                return node
-    words = set(re.findall(r"\w+", message))
-    return next((node for node in nodes if node.op in words), nodes[0] if len(nodes) == 1 else None)
-
-
-def _upstream(node: Node | None, feeds: Feeds) -> list[GraphInput]:
-    """The inputs that reach a node, the nearest first."""
-    graph = feeds.study.graph
-    by_value = {graph.values[graph_input.name]: graph_input for graph_input in feeds.study.graph_inputs}
-    queue: list[Value | None] = list(node.inputs) if node else []
-    seen = set(queue)
-    for value in queue:
-        for source in value.producer.inputs if value and value.producer else ():
-            if source not in seen:
-                seen.add(source)
-                queue.append(source)
-    return [by_value[value] for value in dict.fromkeys(queue) if value in by_value]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import msgspec
@@ -14,9 +14,13 @@ from .analysis.facts import Facts
 from .analysis.graph import SMALL, Graph
 from .analysis.graph_inputs import Dims, GraphInput, Shape, check_size, shape_of
 from .generators.hints import Hint
+from .generators.sizes import Size as DimSize
+from .generators.sizes import sizes_and_formulas
 from .options import ChoiceOptions, ImageOptions, NormalOptions, RangeOptions, ValueOptions
-from .shapes.dimensions import Dimensions, Plan, symbol
+from .shapes.guesses.decoder_steps import clear_spare_room, guessed_values
 from .shapes.image_layout import ImageLayout, Size, image_layouts, layouts
+from .shapes.plan import Plan, symbol
+from .shapes.planner import Given, Planner
 from .values.constraints import Constraint
 from .values.derive import derive
 from .values.draw import Style, derived, generator
@@ -40,18 +44,8 @@ class Study:
         return Graph(self.ctx.model.proto, self.ctx.model.array)
 
     @cached_property
-    def dimensions(self) -> Dimensions:
-        return Dimensions(self.graph, self.graph_inputs)
-
-    @cached_property
-    def static_plan(self) -> Plan | None:
-        """The only plan there is, if the model fixes every shape."""
-        shapes = {}
-        for graph_input in self.graph_inputs:
-            shapes[graph_input.name] = tuple([dim for dim in graph_input.dims or () if isinstance(dim, int)])
-            if shapes[graph_input.name] != graph_input.dims:
-                return None
-        return Plan(shapes)
+    def planner(self) -> Planner:
+        return Planner(self.graph, self.graph_inputs)
 
     def constraints(self, plan: Plan, given: Mapping[str, fx.Value]) -> Constraints:
         """The needs of the inputs that are not given."""
@@ -72,6 +66,8 @@ class Feed:
     plan: Plan
     constraints: Constraints
     styles: dict[str, Style]
+    guessed: dict[str, str] = field(default_factory=dict)
+    """The inputs whose value follows from the plan's step, each with the reason."""
 
 
 @dataclass(frozen=True)
@@ -97,19 +93,21 @@ class Feeds:
         number: int,
         stored: Mapping[str, fx.Value],
         hints: Mapping[str, Hint],
-        named: Mapping[str, int],
+        dims: Mapping[str, DimSize],
         take: int = 0,
     ) -> None:
         self.study = study
         self.number = number
         self.hints = {name: hint for name, hint in hints.items() if name not in stored}
-        self.named = named
+        self.dims = dims
+        self.named, formulas = sizes_and_formulas(dims)
         self.fixed = dict(stored)
         self.pictures: dict[str, Picture] = {}
         self._known = {name: hint.shape for name, hint in self.hints.items() if hint.shape is not None}
         self._known |= {
             name: shape for name, value in stored.items() if (shape := shape_of(value)) is not None
         }
+        self.given = Given(number, self._known, self.named, formulas, self.fixed, self._fillers())
         hinted = [
             (graph_input, self.hints[graph_input.name])
             for graph_input in study.graph_inputs
@@ -119,6 +117,14 @@ class Feeds:
         for graph_input, hint in sorted(hinted, key=lambda pair: isinstance(pair[1].options, ImageOptions)):
             if hint.has_own_shape or (hint.generator and not isinstance(hint.options, _FOLLOW_THE_SHAPE)):
                 self._probe(graph_input, hint, take)
+
+    def _fillers(self) -> dict[str, int]:
+        """The inputs that a hint fills with one integer, which may be a length."""
+        return {
+            name: hint.options.value
+            for name, hint in self.hints.items()
+            if isinstance(hint.options, ValueOptions) and isinstance(hint.options.value, int)
+        }
 
     def _probe(self, graph_input: GraphInput, hint: Hint, take: int) -> None:
         """Call a generator that may bring its own shape, so that the other inputs can follow it."""
@@ -138,7 +144,7 @@ class Feeds:
 
     def _picture(self, graph_input: GraphInput, hint: Hint, shape: Shape, take: int) -> fx.Value:
         study, options = self.study, hint.options
-        dims, extents = study.dimensions.limits(
+        dims, extents = study.planner.dimensions.limits(
             graph_input, len(options.layout or "NCHW"), self._known, self.named
         )
         dims = self._known.get(graph_input.name, dims)
@@ -181,14 +187,10 @@ class Feeds:
         return generator(self.study.seed, graph_input.name, self.number, attempt)
 
     def plans(self) -> Iterator[Plan]:
-        if (plan := self.study.static_plan) is not None:
-            return iter([plan])
-        return self.study.dimensions.plans(self._known, self.named, self.number)
+        return self.study.planner.plans(self.given)
 
     def larger_plans(self, plan: Plan) -> list[Plan]:
-        if self.study.static_plan is not None:
-            return []
-        return self.study.dimensions.larger(plan, self._known, self.named)
+        return self.study.planner.larger(plan, self.given)
 
     @property
     def varies(self) -> bool:
@@ -213,6 +215,12 @@ class Feeds:
                 )
             else:
                 free.append(graph_input)
+        decoder = study.planner.decoder if plan.step else None
+        guessed = {}
+        if decoder:
+            for name, value, reason in guessed_values(decoder, plan, values):
+                values[name], guessed[name] = value, reason
+            free = [graph_input for graph_input in free if graph_input.name not in guessed]
         constraints = study.constraints(plan, values) if free else {}
         if style.sizes:
             constraints = constraints | _as_sizes(style.sizes, free, plan, constraints)
@@ -226,11 +234,14 @@ class Feeds:
             values[graph_input.name] = derived(
                 graph_input, shape, constraints[graph_input.name], own, rng, self.number + attempt
             )
+            if decoder:
+                clear_spare_room(decoder, plan, graph_input.name, values[graph_input.name])
         return Feed(
             {graph_input.name: values[graph_input.name] for graph_input in study.graph_inputs},
             plan,
             constraints,
             styles,
+            guessed,
         )
 
 

@@ -19,12 +19,14 @@ class InputsOptions(Struct, frozen=True):
     ] = None
     seed: Annotated[int, Meta(description="Changes every random draw.")] = 0
     dims: Annotated[
-        dict[str, Size | Annotated[list[Size], Meta(min_length=1)]],
-        Meta(description="Sizes of named dimensions. A list goes round the data sets."),
+        dict[str, Size | str | Annotated[list[Size | str], Meta(min_length=1)]],
+        Meta(
+            description="Sizes of named dimensions, or formulas of others. A list goes round the data sets."
+        ),
     ] = {}
     values: Annotated[
         dict[str, fx.Hint | Annotated[list[fx.Hint], Meta(min_length=1)]],
-        Meta(description="Hints by input name. A list goes round the data sets."),
+        Meta(description="Hints by input name or glob. A list goes round the data sets."),
     ] = {}
 
 

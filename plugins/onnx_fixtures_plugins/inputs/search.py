@@ -2,17 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.weakness import weaknesses
 
+from .analysis.blame import Blame, blame
 from .analysis.graph import operators
 from .analysis.graph_inputs import declared_dims
 from .feeds import Feed, Feeds
-from .shapes.dimensions import Plan
+from .shapes.plan import Plan
 from .values.draw import USUAL, Style
 
 _CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
@@ -38,6 +39,11 @@ _REDRAWS = 24
 _LARGE_GRAPH = 500
 _RETRIES_IF_LARGE = 6
 
+_REPEATS_OF_A_GAP = 12
+"""An engine that says this often, in the same words, that it lacks something is believed."""
+_MOST_OUTPUT_ELEMENTS = 2**20
+"""Past this, the least sizes are tried for the open dimensions."""
+
 _SATURATED = 0.01
 _RELAYS = operators("Cast Flatten Identity Reshape Squeeze Transpose Unsqueeze")
 _PENALTIES = {"non-finite-output": 8, "empty-output": 4, "zeros-would-pass": 2, "constant-output": 1}
@@ -61,41 +67,84 @@ class Refused:
     first: fx.RunError
     last: fx.RunError
     attempts: int
+    blame: Blame
+    """What the first error depends on."""
+    is_constant: bool
+    """Whether every attempt gave the same error."""
 
 
 def search(feeds: Feeds) -> Found | Refused:
-    refused = None
-    for attempt, (plan, style) in enumerate(_candidates(feeds)):
-        feed = feeds.attempt(plan, style, attempt)
+    plans = feeds.plans()
+    best = next(plans)
+    feed = feeds.attempt(best, USUAL, 0)
+    try:
+        return _finish(feeds, _judge(feeds, feed, 0), USUAL)
+    except fx.RunError as error:
+        study = feeds.study
+        refused = Refused(feed, error, error, 1, blame(study.graph, study.graph_inputs, error), True)
+    for attempt, (plan, style) in enumerate(_candidates(feeds, best, plans, refused.blame), 1):
         try:
-            found = _judge(feeds, feed, attempt)
+            return _finish(feeds, _judge(feeds, feeds.attempt(plan, style, attempt), attempt), style)
         except fx.RunError as error:
-            refused = Refused(
-                *((refused.feed, refused.first) if refused else (feed, error)), error, attempt + 1
-            )
-        else:
-            return _improve(feeds, found, style) if found.penalty and feeds.varies else found
-    assert refused is not None
+            is_constant = refused.is_constant and str(error) == str(refused.first)
+            refused = replace(refused, last=error, attempts=attempt + 1, is_constant=is_constant)
+        if is_constant and refused.blame.admits_a_gap and refused.attempts == _REPEATS_OF_A_GAP:
+            break
     return refused
 
 
-def _candidates(feeds: Feeds) -> Iterator[tuple[Plan, Style]]:
-    plans = feeds.plans()
-    best = next(plans)
-    yield best, USUAL
+def _candidates(
+    feeds: Feeds, best: Plan, plans: Iterator[Plan], blamed: Blame
+) -> Iterator[tuple[Plan, Style]]:
+    """What to try after the best guess. Only what could mend its failure is varied."""
+    values_matter = feeds.varies and bool(blamed.by_value)
     others = []
-    for plan in plans:
-        others.append(plan)
-        yield plan, USUAL
-        if len(others) == 3 and feeds.varies:
-            yield best, _CAUTIOUS
-    if feeds.varies:
+    if blamed.by_shape or (best.step and values_matter):
+        for plan in plans:
+            others.append(plan)
+            yield plan, USUAL
+            if len(others) == 3 and values_matter:
+                yield best, _CAUTIOUS
+    if values_matter:
         declared = [declared_dims(info.type.tensor_type) or () for info in feeds.study.ctx.model.outputs[:1]]
         sizes = tuple(dim for dims in declared for dim in dims if isinstance(dim, int) and dim)
         yield from ((best, Style(sizes=sizes[start:])) for start in range(len(sizes)))
         yield from ((best, style) for style in (_CAUTIOUS, _BINARY, *_OTHER_STYLES))
         yield from ((plan, _CAUTIOUS) for plan in others)
         yield from itertools.repeat((best, USUAL), _REDRAWS)
+    elif feeds.varies and blamed.inputs:
+        yield best, _CAUTIOUS  # An engine may refuse a value that the specification allows.
+
+
+def _finish(feeds: Feeds, found: Found, worked: Style) -> Found:
+    found = _resize(feeds, found, worked)
+    return _improve(feeds, found, worked) if found.penalty and feeds.varies else found
+
+
+def _resize(feeds: Feeds, found: Found, worked: Style) -> Found:
+    """Mend sizes that came out at 1, which hides mistakes, or larger than a test needs."""
+    planner = feeds.study.planner
+    for name in planner.regretted(found.feed.plan, feeds.given):
+        found = _first_as_good(feeds, found, planner.resized(found.feed.plan, name, feeds.given), worked)
+    if (
+        sum(value.size for value in found.outputs.values() if isinstance(value, np.ndarray))
+        > _MOST_OUTPUT_ELEMENTS
+    ):
+        found = _first_as_good(feeds, found, [planner.smallest(found.feed.plan, feeds.given)], worked)
+    return found
+
+
+def _first_as_good(feeds: Feeds, found: Found, plans: list[Plan], style: Style) -> Found:
+    for plan in plans:
+        if plan.shapes == found.feed.plan.shapes:
+            continue
+        try:
+            other = _judge(feeds, feeds.attempt(plan, style, found.attempt), found.attempt)
+        except fx.RunError:
+            continue
+        if other.penalty <= found.penalty:
+            return other
+    return found
 
 
 def _improve(feeds: Feeds, best: Found, worked: Style) -> Found:

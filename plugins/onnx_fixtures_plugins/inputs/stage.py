@@ -10,7 +10,8 @@ import onnx_fixtures as fx
 from .analysis.graph_inputs import GraphInput, shape_of
 from .explain import ambiguity, note, refusal
 from .feeds import Feeds, Study
-from .generators.hints import Hint, read_dims, read_hints
+from .generators.hints import Hint, read_hints
+from .generators.sizes import Size, read_dims
 from .options import InputsOptions
 from .search import Found, Refused, search
 
@@ -22,8 +23,8 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     hints = read_hints(ctx, options, graph_inputs)
     dims = read_dims(ctx, options, graph_inputs) if options.dims else {}
     existing = ctx.data_sets()
-    count = options.sets or len(existing) or _longest_list(ctx, hints, dims)
     study, noted = Study(ctx, graph_inputs, options.seed), set()
+    count = options.sets or len(existing) or _default_count(study, hints, dims)
     for place, name in enumerate([*existing, *_new_names(existing, count)]):
         number, is_new = _number_of(name, place), place >= len(existing)
         stored = {} if is_new else ctx.read_inputs(name)
@@ -42,6 +43,8 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
         for key, picture in feeds.pictures.items():
             if picture.rival:
                 ctx.warn("ambiguous-layout", f"input {key!r}: {ambiguity(picture)}")
+        if found.feed.plan.step:
+            ctx.note(name, str(found.feed.plan.step))
         for graph_input in missing:
             if graph_input.name not in noted:
                 noted.add(graph_input.name)
@@ -59,7 +62,7 @@ def _find(
     number: int,
     stored: Mapping[str, fx.Value],
     hints: Mapping[str, Hint],
-    dims: Mapping[str, int],
+    dims: Mapping[str, Size],
 ) -> tuple[Feeds, Found]:
     first = Feeds(study, number, stored, hints, dims)
     result = search(first)
@@ -72,7 +75,7 @@ def _find(
             _doubt_layouts(feeds, others)
             return feeds, found
     assert isinstance(result, Refused)
-    raise fx.CaseError(refusal(first, result)) from result.last
+    raise refusal(first, result) from result.last
 
 
 def _other_takes(first: Feeds, stored: Mapping[str, fx.Value]) -> Iterator[Feeds]:
@@ -81,7 +84,7 @@ def _other_takes(first: Feeds, stored: Mapping[str, fx.Value]) -> Iterator[Feeds
     while any(take + 1 < len(picture.choices) for picture in feeds.pictures.values()):
         take += 1
         try:
-            feeds = Feeds(first.study, first.number, stored, first.hints, first.named, take)
+            feeds = Feeds(first.study, first.number, stored, first.hints, first.dims, take)
         except fx.CaseError:  # The hint's other keys, such as a mean for each channel, rule this one out.
             continue
         if (shapes := [shape_of(feeds.fixed[name]) for name in feeds.pictures]) not in seen:
@@ -108,15 +111,18 @@ def _for_set(lists: Mapping[str, Sequence[T]], number: int) -> dict[str, T]:
     return {name: items[number % len(items)] for name, items in lists.items()}
 
 
-def _longest_list(
-    ctx: fx.StageContext, hints: Mapping[str, list[Hint]], dims: Mapping[str, list[int]]
-) -> int:
-    files = [hint.files(ctx) for entries in hints.values() for hint in entries]
+def _default_count(study: Study, hints: Mapping[str, list[Hint]], dims: Mapping[str, list[Size]]) -> int:
+    """As many data sets as the longest list or glob has entries. A decoder gets one for each kind of step."""
+    files = [hint.files(study.ctx) for entries in hints.values() for hint in entries]
     longest = max([1, *map(len, hints.values()), *map(len, dims.values()), *files])
     if longest > fx.MAX_DATA_SETS:
         raise fx.CaseError(
             f"{longest} data sets are over the limit of {fx.MAX_DATA_SETS}; set `sets` to fewer"
         )
+    has_data = any(hint.has_own_shape for entries in hints.values() for hint in entries)
+    if longest == 1 and not has_data and study.planner.decoder:
+        given = Feeds(study, 0, {}, _for_set(hints, 0), _for_set(dims, 0)).given
+        return 2 if study.planner.has_two_steps(given) else 1
     return longest
 
 

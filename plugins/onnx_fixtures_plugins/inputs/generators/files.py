@@ -4,13 +4,13 @@ import math
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 import onnx_fixtures as fx
 
-from ..analysis.elements import Array
+from ..analysis.elements import Array, type_name
 from ..analysis.graph_inputs import check_size, conform
 from ..options import FileOptions
 
@@ -40,11 +40,32 @@ def from_file(request: fx.InputRequest, options: FileOptions) -> fx.Value:
                 value = _read_array(file, request.name)
         elif suffix == ".npz":
             value = _read_member(path, options.key or request.name, request.name)
-        return conform(value, request.type)
+        return conform(_with_type(value, request.dtype), request.type)
     except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
         raise fx.CaseError(f"{path.name} is damaged or is no {suffix} file: {error}") from error
     except fx.CaseError as error:
         raise fx.CaseError(f"{path.name} {error}") from error
+
+
+def array_names(path: Path) -> list[str]:
+    """The names of the arrays in a .npz file."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [member.removesuffix(".npy") for member in archive.namelist()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise fx.CaseError(f"{path.name} is damaged or is no .npz file: {error}") from error
+
+
+def _with_type(value: fx.Value, dtype: np.dtype[Any]) -> fx.Value:
+    """numpy saves a type that it lacks, such as bfloat16, as plain bytes. The model says what they mean."""
+    if not isinstance(value, np.ndarray) or value.dtype.type is not np.void or value.dtype.names:
+        return value
+    if dtype.type.__module__ == "numpy" or dtype.itemsize != value.dtype.itemsize:
+        raise fx.CaseError(
+            f"holds {value.dtype.itemsize}-byte elements of a type that numpy lacks, but the model takes "
+            f"{type_name(dtype)}; convert the array before saving it"
+        )
+    return value.view(dtype)
 
 
 def _read_member(path: Path, key: str, name: str) -> Array:

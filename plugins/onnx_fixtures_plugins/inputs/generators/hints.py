@@ -1,8 +1,6 @@
 """The recipe's hints: checked against the model, and turned into values by their generators."""
 
-import difflib
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +21,8 @@ from ..analysis.graph_inputs import (
     show_dims,
 )
 from ..options import FileOptions, ImageOptions, InputsOptions, ShapeOptions, ValueOptions
-from .files import listed_files
+from .files import array_names, listed_files
+from .names import keys_by_input, nearest
 
 
 @dataclass(frozen=True)
@@ -77,36 +76,42 @@ class Hint:
 def read_hints(
     ctx: fx.StageContext, options: InputsOptions, graph_inputs: Sequence[GraphInput]
 ) -> dict[str, list[Hint]]:
+    """Each input's hints, which go round the data sets."""
+    if not options.values:
+        return {}
     by_name = {graph_input.name: graph_input for graph_input in graph_inputs}
     hints = {}
-    for name, entry in options.values.items():
-        dotted = _dotted(name, entry, by_name)
-        if dotted and not (name in by_name and dotted[len(name) + 1 :] in (*ctx.input_generators, "shape")):
-            raise fx.CaseError(
-                f"TOML splits the bare key {dotted} in [inputs.values] at its dots; quote the input's name: "
-                f"{json.dumps(dotted, ensure_ascii=False)} = {{ ... }}"
-            )
-        if name not in by_name:
-            if ctx.inherited("values", name):
-                continue
-            if any(info.name == name for info in ctx.model.proto.graph.input):
-                raise fx.CaseError(
-                    f"{name!r} in [inputs.values] has an initializer, so it is a weight that no data set "
-                    "feeds; remove the hint, or the initializer"
-                )
-            raise fx.CaseError(f"the model has no input {name!r}{_nearest(name, by_name)}")
+    globbed: dict[str, list[str]] = {}
+    for name, key in keys_by_input(ctx, options.values, list(by_name)).items():
+        entry = options.values[key]
         tables = entry if isinstance(entry, list) else [entry]
         hints[name] = [_read_hint(ctx.input_generators, by_name[name], table) for table in tables]
+        if key != name and len(tables) == 1:
+            globbed.setdefault(key, []).append(name)
+    for names in globbed.values():
+        hints |= _where_captured(ctx, names, hints[names[0]][0])
     return hints
 
 
-def _dotted(prefix: str, entry: object, inputs: Mapping[str, GraphInput]) -> str | None:
-    """The input whose name, written without quotes, would give these nested tables."""
-    for key, inner in entry.items() if isinstance(entry, dict) else ():
-        name = f"{prefix}.{key}"
-        if found := name if name in inputs else _dotted(name, inner, inputs):
-            return found
-    return None
+def _where_captured(ctx: fx.StageContext, names: list[str], hint: Hint) -> dict[str, list[Hint]]:
+    """Under a glob, a .npz file gives the inputs that it holds, and the others are generated."""
+    if not isinstance(hint.options, FileOptions) or hint.options.key:
+        return {}
+    declared = {info.name for info in (*ctx.model.proto.graph.input, *ctx.model.outputs)}
+    hints: dict[str, list[Hint]] = {name: [] for name in names}
+    for path in listed_files(ctx, hint.options.file):
+        held = array_names(path) if path.suffix.lower() == ".npz" else names
+        missing = [name for name in names if name not in held]
+        strays = [name for name in held if name not in declared]
+        if missing and strays:
+            raise fx.CaseError(
+                f"{path.name} holds {strays[0]!r}, which is not an input{nearest(strays[0], missing)}"
+            )
+        if missing == names:
+            raise fx.CaseError(f"{path.name} holds {held}, but no input such as {names[0]!r}")
+        for name in names:
+            hints[name].append(hint if name in held else Hint(None, None, hint.shape))
+    return hints
 
 
 def _read_hint(
@@ -127,28 +132,5 @@ def _read_hint(
         return Hint(generator, fx.parse_table(keys, generator.options, where), shape)
     if keys:
         key = next(iter(keys))
-        raise fx.CaseError(f"unknown key {key!r} in [{where}]{_nearest(key, [*generators, 'shape'])}")
+        raise fx.CaseError(f"unknown key {key!r} in [{where}]{nearest(key, [*generators, 'shape'])}")
     return Hint(None, None, shape)
-
-
-def read_dims(
-    ctx: fx.StageContext, options: InputsOptions, graph_inputs: Sequence[GraphInput]
-) -> dict[str, list[int]]:
-    """Sizes by name. A name that the model lacks is an error, unless it is a default for a whole tree."""
-    names = dict.fromkeys(
-        dim for graph_input in graph_inputs for dim in graph_input.dims or () if isinstance(dim, str)
-    )
-    for name in options.dims:
-        if name not in names and not ctx.inherited("dims", name):
-            advice = _nearest(name, names) or "; for a dimension without a name, give the input a `shape`"
-            raise fx.CaseError(f"inputs.dims: no input has a dimension named {name!r}{advice}")
-    listed = {name: sizes if isinstance(sizes, list) else [sizes] for name, sizes in options.dims.items()}
-    return {name: sizes for name, sizes in listed.items() if name in names}
-
-
-def _nearest(word: str, known: Iterable[str]) -> str:
-    known = list(known)
-    if close := difflib.get_close_matches(word, known, 1):
-        return f"; did you mean {close[0]!r}?"
-    listed = ", ".join(map(repr, known[:12])) + (", ..." if len(known) > 12 else "")
-    return f"; choose from {listed}" if known else ""

@@ -1,5 +1,6 @@
 """Dimensions that the graph forces to be equal, whatever the model calls them."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -20,6 +21,8 @@ _FARTHEST_ORIGIN = 32
 _LOSSES = [((0, 0), (1, 0)), ((0, 1), (2, 0))]
 _RECURRENT = [((0, 2), (1, 2)), ((0, 1), (4, 0)), ((0, 1), (5, 1)), ((0, 1), (6, 1))]
 _PER_CHANNEL = [((0, 1), (1, 0))]
+_SKIP_NORMALIZATION = [((0, -1), (1, -1)), ((0, -2), (1, -2)), ((0, -1), (2, -1))]
+_PROJECTING_ATTENTION = [((0, -1), (1, 0))]
 _EQUAL_AXES = {
     "MatMul": [((0, -1), (1, -2))],
     "MatMulInteger": [((0, -1), (1, -2))],
@@ -38,6 +41,13 @@ _EQUAL_AXES = {
     "RoiAlign": [((1, 0), (2, 0))],
     "NonMaxSuppression": [((0, 0), (1, 0)), ((0, 1), (1, 2))],
     "Attention": [((0, 0), (1, 0)), ((0, 0), (2, 0)), ((1, -2), (2, -2))],
+    "MultiHeadAttention": [((0, 0), (1, 0)), ((0, 0), (2, 0)), ((1, -2), (2, -2)), ((0, 0), (4, 0))],
+    "GroupQueryAttention": [((0, 0), (1, 0)), ((0, 0), (2, 0)), ((1, 1), (2, 1)), ((1, 2), (2, 2))],
+    "SimplifiedLayerNormalization": [((0, -1), (1, -1))],
+    "SkipLayerNormalization": _SKIP_NORMALIZATION,
+    "SkipSimplifiedLayerNormalization": _SKIP_NORMALIZATION,
+    "DynamicQuantizeMatMul": [((0, -1), (1, -2))],
+    "MatMulIntegerToFloat": [((0, -1), (1, -2))],
     "Det": [((0, -1), (0, -2))],
 }
 """By operator: pairs of (operand, axis) that must have one size."""
@@ -79,7 +89,7 @@ class Equalities:
 
 
 def find_equalities(facts: Facts, symbols: set[str]) -> Equalities:
-    """Read the ties between the inputs' `symbols` from a graph whose shapes were inferred with them."""
+    """Read the equalities between the inputs' `symbols` from a graph whose shapes were inferred with them."""
     equalities, symbols = Equalities(), set(symbols)
     for node in facts.graph.nodes:
         try:
@@ -87,6 +97,8 @@ def find_equalities(facts: Facts, symbols: set[str]) -> Equalities:
                 _record(equalities, facts, node, first, second, symbols)
                 _record(equalities, facts, node, second, first, symbols)
             _pin_channels(equalities, facts, node, symbols)
+            if node.op in ("OptionalGetElement", "SequenceAt"):
+                _pin_unwrapped(equalities, facts, node)
             if node.op in _BROADCASTING:
                 _join_result(equalities, facts, node, symbols)
         except MALFORMED:
@@ -175,6 +187,14 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
     elif node.op == "Gemm":
         a, b = (facts.graph.attribute(node, name, 0) for name in ("transA", "transB"))
         yield (node.input(0), 1 - a), (node.input(1), b)
+    elif node.op == "Einsum":
+        yield from _same_letters(facts, node)
+    elif node.op == "FusedMatMul":
+        a, b = (facts.graph.attribute(node, name, 0) for name in ("transA", "transB"))
+        yield (node.input(0), -2 if a else -1), (node.input(1), -1 if b else -2)
+    elif node.op in ("Attention", "QAttention") and node.domain:
+        for (i, first_axis), (j, second_axis) in _PROJECTING_ATTENTION:
+            yield (node.input(i), first_axis), (node.input(j), second_axis)
     elif node.op in _EQUAL_AXES and not facts.graph.attribute(node, "layout"):
         for (i, first_axis), (j, second_axis) in _EQUAL_AXES[node.op]:
             yield (node.input(i), first_axis), (node.input(j), second_axis)
@@ -187,10 +207,34 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
             yield (node.input(0), -1), (node.input(1), 0)
 
 
+def _same_letters(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
+    """The axes that have one letter in an Einsum's equation, but for those of size 1, which broadcast."""
+    terms = facts.graph.attribute(node, "equation", "").replace(" ", "").partition("->")[0].split(",")
+    places: dict[str, list[Place]] = {}
+    for operand, term in zip(node.inputs, terms, strict=True):
+        front, _, back = term.partition("...")
+        for axis, letter in [*enumerate(front), *enumerate(back, -len(back))]:
+            if size_at(facts, (operand, axis)) != 1:
+                places.setdefault(letter, []).append((operand, axis))
+    for same in places.values():
+        yield from itertools.combinations(same, 2)
+
+
+def _pin_unwrapped(equalities: Equalities, facts: Facts, node: Node) -> None:
+    """Shape inference gives the declared shape to what is taken out of an optional or a sequence."""
+    container = node.input(0)
+    if container is not None and container.scope == 0 and container.name in facts.shapes:
+        dims, taken = facts.shapes[container.name], facts.dims(node.outputs[0]) or ()
+        if len(dims) == len(taken):
+            for dim, size in zip(dims, taken, strict=True):
+                if isinstance(dim, str) and isinstance(size, int):
+                    equalities.pinned.setdefault(dim, size)
+
+
 def _pin_channels(equalities: Equalities, facts: Facts, node: Node, symbols: set[str]) -> None:
     """Sizes that an attribute or a weight fixes by a product or a count."""
     attribute = facts.graph.attribute
-    width = None
+    axis, width = 1, None
     if node.op in ("Conv", "ConvInteger"):
         per_group = size_at(facts, (node.input(1), 1))
         width = per_group * attribute(node, "group", 1) if isinstance(per_group, int) else None
@@ -200,5 +244,7 @@ def _pin_channels(equalities: Equalities, facts: Facts, node: Node, symbols: set
         width = count
     elif node.op.startswith("TreeEnsemble"):
         width = max(attribute(node, "nodes_featureids")) + 1
+    elif node.op in ("MatMulNBits", "MatMulBnb4"):
+        axis, width = -1, attribute(node, "K")
     if width:
-        _pin(equalities, facts, Target((node.input(0), 1), width, node.label), symbols)
+        _pin(equalities, facts, Target((node.input(0), axis), width, node.label), symbols)

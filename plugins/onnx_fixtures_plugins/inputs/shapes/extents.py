@@ -10,6 +10,8 @@ from ..analysis.graph import Node, Value
 from ..analysis.graph_inputs import Dims
 
 _LARGEST_MULTIPLE = 4096
+_HEAD_WIDTH = 16
+"""onnxruntime's fused attention takes heads whose width is a multiple of 8, or of 16 with rotation."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +222,20 @@ def _concat(use: _Use, after: Extents) -> Extents:
     return {axis: replace(extent, exact=False) if axis == along else extent for axis, extent in after.items()}
 
 
+def _attention(use: _Use, _: Extents) -> Extents:
+    """The last axis of queries, keys and values holds all the heads, which may be rotated in halves."""
+    heads = use.attribute("num_heads") or use.attribute("q_num_heads")
+    projects_them_itself = use.node.op == "Attention" and use.node.domain
+    if not heads or projects_them_itself or len(use.dims(use.index)) != 3:
+        return {}
+    key_heads = use.attribute("kv_num_heads", heads)
+    if use.index > 0:
+        heads = key_heads
+    elif use.node.input(1) is None:
+        heads += 2 * key_heads
+    return {-1: Extent(multiple=heads * _HEAD_WIDTH, node=use.node.label)}
+
+
 def _top_k(use: _Use, _: Extents) -> Extents:
     count = use.attribute("k") or use.integers(1)[0]
     return {use.from_back(use.attribute("axis", -1)): Extent(count + 1, node=use.node.label)}
@@ -241,12 +257,19 @@ def _reshape(use: _Use, after: Extents) -> Extents:
         dims, sizes = dims[use.attribute("axis", 1) :], sizes[1:]
     open_axes = [k - len(dims) for k, dim in enumerate(dims) if not isinstance(dim, int)]
     if not open_axes or not sizes:
-        return _loosely(use, after)
+        return _through_reshape(use, after)
+    if use.node.op == "Reshape" and None in sizes:
+        # An axis that comes out under its own name is not one of those that are split or merged.
+        kept = [axis for axis in open_axes if dims[axis] is not None and dims[axis] in result]
+        if kept == open_axes:
+            return _through_reshape(use, after)
+        if open_axes[-1] in kept:
+            open_axes = [axis for axis in open_axes if axis not in kept]
     if sizes[0] is None and len(sizes) > 1 and len(open_axes) > 1:
         # As in [batch, length, width] to [-1, width], where the rows take up every open axis.
         tail = math.prod(dim for dim in dims[len(dims) + open_axes[-1] :] if isinstance(dim, int))
         if result[0] != dims[0] and None not in sizes[1:] and tail % math.prod(filter(None, sizes)) == 0:
-            return _loosely(use, after)
+            return _through_reshape(use, after)
         if open_axes[0] == -len(dims):
             open_axes, sizes = open_axes[1:], sizes[1:]
         elif dims[0] == 1:
@@ -255,12 +278,30 @@ def _reshape(use: _Use, after: Extents) -> Extents:
     rest = wanted // math.gcd(wanted, math.prod(dim for dim in dims if isinstance(dim, int)))
     if None in sizes:
         split = {open_axes[-1]: Extent(1, rest, node=use.node.label)} if 1 < rest <= _LARGEST_MULTIPLE else {}
-        return split or _loosely(use, after)
+        return split or _through_reshape(use, after)
     before = {}
     for k, axis in enumerate(open_axes):
         root = round(rest ** (1 / (len(open_axes) - k)))
         size = next(n for n in range(max(root, 1), 0, -1) if rest % n == 0)
         before[axis], rest = Extent(size, exact=True, node=use.node.label), rest // size
+    return before
+
+
+def _through_reshape(use: _Use, after: Extents) -> Extents:
+    """Carry extents back to the axes of the same name, and the others to the same place from the back."""
+    dims, result = use.dims(), use.facts.dims(use.node.outputs[0]) or ()
+    if not dims or not result:
+        return _loosely(use, after)
+    fixed, still_fixed = (math.prod(dim for dim in shape if isinstance(dim, int)) for shape in (dims, result))
+    merged = fixed // math.gcd(fixed, still_fixed)
+    before = {}
+    for axis, extent in _loosely(use, after).items():
+        name = result[axis] if -axis <= len(result) else None
+        if isinstance(name, str) and name in dims:
+            before[dims.index(name) - len(dims)] = extent
+        elif -axis <= len(dims) and (dims[axis] is None or dims[axis] not in result):
+            # Fixed axes that were merged into this one, such as heads, already supply their factors.
+            before[axis] = replace(extent, multiple=extent.multiple // math.gcd(extent.multiple, merged))
     return before
 
 
@@ -288,6 +329,7 @@ _TABLE: list[tuple[str, tuple[int, ...], _Step]] = [
     ("Pad", (0,), _pad),
     ("Split", (0,), _split),
     ("Concat", tuple(range(64)), _concat),
+    ("Attention MultiHeadAttention GroupQueryAttention", (0, 1, 2), _attention),
     ("TopK", (0,), _top_k),
     ("Reshape Flatten", (0,), _reshape),
     ("MatMul MatMulInteger Gemm", (0,), _rows),

@@ -1,0 +1,134 @@
+"""Whether other inputs could mend a failed run, or the fault lies with the model or the engine."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import onnx
+
+import onnx_fixtures as fx
+
+from .data_flow import computed_from, reads_values, sources_of
+from .elements import element
+from .facts import Facts
+from .graph import BIND, Graph, Node, Value, operators
+from .graph_inputs import GraphInput, declared_dims
+
+_ADMITS_A_GAP = re.compile(
+    r"unimplemented|not ?(yet )?implemented|unsupported|(not|n't) (yet |currently )?support|only support",
+    re.IGNORECASE,
+)
+_KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
+
+_TAKE_ANY_VALUE = operators(
+    "And ArgMax ArgMin BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike Ceil Clip ConvInteger "
+    "DequantizeLinear DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual Identity IsInf IsNaN Less "
+    "LessOrEqual MatMulInteger Not Or QLinearConv QLinearMatMul QuantizeLinear Round Sign Where Xor"
+) | {BIND}
+"""No number makes these fail or changes the shape of their result."""
+_STEERED_BY_FLOATS = operators("Loop OneHotEncoder Range Resize Upsample NonMaxSuppression")
+_STEERED_BY_INTEGERS = operators("Div Mod Pow")
+
+
+@dataclass(frozen=True)
+class Blame:
+    """What a failure depends on. `node` is None where the engine does not say which one failed."""
+
+    node: Node | None
+    inputs: list[GraphInput]
+    """The inputs that reach the failure, the nearest first."""
+    by_value: list[GraphInput]
+    """Those of them whose values could matter."""
+    by_shape: list[GraphInput]
+    """Those of them whose shape the model leaves open."""
+    admits_a_gap: bool
+    """Whether the engine itself says that it lacks something."""
+
+
+def blame(graph: Graph, graph_inputs: Sequence[GraphInput], error: fx.RunError) -> Blame:
+    if error.output is not None:
+        result = graph.values[error.output]
+        nodes = [result.producer] if result.producer else []
+        if error.cause == "wrong-type" or _declaration_is_wrong(graph, graph_inputs, result):
+            return Blame(result.producer, [], [], [], admits_a_gap=False)
+        ends: list[Value | None] = [result]
+    else:
+        nodes = _nodes_named(graph, str(error))
+        ends = [operand for node in nodes or graph.nodes for operand in node.inputs]
+        if any(attribute.HasField("g") for node in nodes for attribute in node.proto.attribute):
+            ends = [operand for node in graph.nodes for operand in node.inputs]  # A body reads what it likes.
+    sources = sources_of(graph, ends, through_shapes=True)
+    by_source = {graph.values[one.name]: one for one in graph_inputs}
+    reaching = [by_source[value] for value in sources if value in by_source]
+    involved = {value.producer for value in sources} | set(nodes or graph.nodes)
+    return Blame(
+        node=nodes[0] if nodes else None,
+        inputs=reaching,
+        by_value=[one for one in reaching if _steers(graph, one, involved)],
+        by_shape=[one for one in reaching if _is_open(one)],
+        admits_a_gap=error.output is None and bool(_ADMITS_A_GAP.search(str(error))),
+    )
+
+
+def _is_open(graph_input: GraphInput) -> bool:
+    return graph_input.dims is None or not all(isinstance(dim, int) for dim in graph_input.dims)
+
+
+def _declaration_is_wrong(graph: Graph, graph_inputs: Sequence[GraphInput], output: Value) -> bool:
+    """Whether shape inference contradicts the output's declared shape, whatever the inputs are."""
+    declared = declared_dims(graph.declared[output.name].type.tensor_type)
+    if declared is None or any(one.dims is None for one in graph_inputs):
+        return False
+    inferred = Facts(graph, {one.name: one.dims or () for one in graph_inputs}, {}, {}).dims(output)
+    if inferred is None:
+        return False
+    return len(inferred) != len(declared) or any(
+        isinstance(ours, int) and isinstance(theirs, int) and ours != theirs
+        for ours, theirs in zip(inferred, declared, strict=True)
+    )
+
+
+def _nodes_named(graph: Graph, message: str) -> list[Node]:
+    """The node that an engine's message names, or whose output it names, or else those of its operator."""
+    nodes = [node for node in graph.nodes if node.op != BIND]
+    for name in reversed(re.findall(r"'([^']+)'", message)):
+        if named := [node for node in nodes if name == node.proto.name or name in node.proto.output]:
+            return named
+    words = set(re.findall(r"\w+", message))
+    return [node for node in nodes if node.op in words] or (nodes if len(nodes) == 1 else [])
+
+
+def _steers(graph: Graph, graph_input: GraphInput, involved: set[Node | None]) -> bool:
+    """Whether the input's values reach an operand that one of these nodes may refuse or take a size from."""
+    kind = element(graph_input.dtype).kind
+    if kind == "string" or not graph_input.is_tensor:
+        return True
+    return any(
+        node in involved and reads_values(node, index) and _is_choosy(node, index, kind == "float")
+        for value in computed_from([graph.values[graph_input.name]])
+        for node, index in value.uses
+    )
+
+
+def _is_choosy(node: Node, index: int, from_floats: bool) -> bool:
+    if node.domain not in _KNOWN_DOMAINS or node.op == "If":
+        return True
+    if node.op in _TAKE_ANY_VALUE:
+        return False
+    if node.op in _STEERED_BY_INTEGERS:
+        return not from_floats
+    is_data = _is_data(node.domain, node.op, index)
+    if is_data is None:
+        return not from_floats or node.op in _STEERED_BY_FLOATS
+    return not is_data
+
+
+@cache
+def _is_data(domain: str, op: str, index: int) -> bool | None:
+    """The specification calls an operand differentiable if it is data, and not an index, axis or size."""
+    if not onnx.defs.has(op, domain) or not (formal := onnx.defs.get_schema(op, domain).inputs):
+        return None
+    categories = onnx.defs.OpSchema.DifferentiationCategory
+    category = formal[min(index, len(formal) - 1)].differentiation_category
+    return None if category == categories.Unknown else bool(category == categories.Differentiable)
