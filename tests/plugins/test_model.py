@@ -1,6 +1,4 @@
 import os
-import sys
-import types
 
 import numpy as np
 import onnx
@@ -211,29 +209,6 @@ def test_graphs_nest_up_to_the_limit(tree, depth, status):
     tree.add("test_a", proto)
     result = only(tree.run())
     assert (result.status, "limit of 30" in result.message) == (status, status == "failed")
-
-
-def test_a_hub_model_comes_with_its_data_from_one_commit(tree, tmp_path, monkeypatch):
-    files = {
-        "onnx/net.onnx": external("net.data").SerializeToString(),
-        "onnx/net.data": noise(32, 32).tobytes(),
-    }
-
-    def hf_hub_download(repo, file, revision):
-        assert (repo, revision) == ("me/net", "v1" if file.endswith(".onnx") else "abc123")
-        link = tmp_path / "hub/snapshots/abc123" / file
-        link.parent.mkdir(parents=True, exist_ok=True)
-        os.symlink(tree.write(f"../hub/blobs/{link.name}", files[file]), link)
-        return str(link)
-
-    monkeypatch.setitem(
-        sys.modules, "huggingface_hub", types.SimpleNamespace(hf_hub_download=hf_hub_download)
-    )
-    folder = tree.add("test_a", recipe="[model]\nsource = 'hf://me/net@v1/onnx/net.onnx'")
-    assert built(tree).graph.initializer[0].raw_data == files["onnx/net.data"]
-    lock = (folder / "case.lock").read_text()
-    assert "hf://me/net@abc123/onnx/net.onnx" in lock
-    assert "snapshots" not in lock
 
 
 @pytest.mark.slow

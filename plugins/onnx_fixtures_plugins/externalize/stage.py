@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from onnx import ModelProto, TensorProto
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.externalize import operands
+from onnx_fixtures_plugins import shape_operands
 
 if TYPE_CHECKING:
     from onnx_fixtures_plugins.externalize import ExternalizeOptions
@@ -51,11 +51,13 @@ def run(ctx: fx.StageContext, options: ExternalizeOptions) -> None:
         )
     for tensor in returning:
         tensor.raw_data = b"".join(model.chunks(tensor))
-        tensor.ClearField("external_data")
         tensor.ClearField("data_location")
+    for tensor in everything:
+        # Even an inline tensor can carry a `basepath` or a `location` from where it once lay.
+        tensor.ClearField("external_data")
     taken = {name.casefold() for name in ctx.files if name not in model.data_files}
-    if options.files == "one":
-        files = {_free_name(model.name, ".data", taken): leaving} if leaving else {}
+    if leaving and options.files == "one":
+        files = {_free_name(model.name, ".data", taken): leaving}
     else:
         files = {_free_name(_safe(weight.name), ".bin", taken): [weight] for weight in leaving}
     data = {name: _content(model, _place(name, group, options.align)) for name, group in files.items()}
@@ -77,26 +79,27 @@ def _movable(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
 
 
 def _leaving(model: ModelProto, weights: list[_Weight], options: ExternalizeOptions) -> list[_Weight]:
-    direct, indirect = operands.read_directly(model), operands.read_on_the_way(model)
+    direct, indirect = shape_operands.find(model), shape_operands.find_with_origins(model)
 
     def is_read(weight: _Weight) -> bool:
         small_integers = weight.tensor.data_type in _INTEGERS and len(weight.tensor.dims) < 2
         return weight.name in direct or (small_integers and weight.name in indirect)
 
-    return [
-        weight
-        for weight in weights
-        if weight.size
-        and (weight.name in options.include or (weight.size >= options.threshold and not is_read(weight)))
-    ]
+    def leaves(weight: _Weight) -> bool:
+        if weight.name in options.include:
+            return True
+        return weight.size >= options.threshold and not is_read(weight)
+
+    return [weight for weight in weights if weight.size and leaves(weight)]
 
 
 def _place(location: str, weights: list[_Weight], align: int) -> list[tuple[int, TensorProto]]:
     """Point each tensor at its place in the file. The result is the padding before each, and its source."""
     end, parts = 0, []
     for weight in weights:
-        parts.append((padding := -end % align, weight.original))
-        for field in "raw_data", "external_data", *_TYPED_FIELDS:
+        padding = -end % align
+        parts.append((padding, weight.original))
+        for field in "raw_data", *_TYPED_FIELDS:
             weight.tensor.ClearField(field)
         weight.tensor.data_location = TensorProto.EXTERNAL
         for key, value in ("location", location), ("offset", end + padding), ("length", weight.size):

@@ -1,7 +1,7 @@
 """The model stage: makes model.onnx from a script, a file in any format, or another source."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -19,6 +19,13 @@ class ModelOptions(Struct, frozen=True):
         tuple[str, ...], Meta(description="Data files that the script reads; globs work.")
     ] = ()
     opset: Annotated[int, Meta(ge=1, description="Convert the model to this opset.")] | None = None
+    constants: (
+        Annotated[
+            Literal["shapes", "weights", "all"],
+            Meta(description="Which of the inputs that the source brings become initializers."),
+        ]
+        | None
+    ) = None
 
 
 @fx.hookimpl
@@ -56,4 +63,6 @@ def _load_file(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> 
 def _load_from_hub(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> fx.SourcedModel:
     from onnx_fixtures_plugins.model.hub import download
 
+    if params and not ctx.inherited("params"):
+        raise fx.CaseError(f"`params` and [matrix] go to a script's build(), and {source} is not a script")
     return fx.SourcedModel(download(ctx, source))

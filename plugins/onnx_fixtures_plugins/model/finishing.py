@@ -1,32 +1,51 @@
-"""What every generated model gets: sorted nodes, its opset, output shapes, and the checker."""
+"""What a model from a source gets: sorted nodes, output shapes, its opset, and the checker."""
 
 import contextlib
+import os
 
 import onnx
-from onnx import ModelProto, shape_inference, version_converter
+from onnx import ModelProto, shape_inference
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.model import conversion
 from onnx_fixtures_plugins.model.sorting import sort_nodes
 
-_ONNX_DOMAINS = ("", "ai.onnx")
-_CHECKER_ERRORS = (onnx.checker.ValidationError, shape_inference.InferenceError)
+# Besides its own errors, onnx lets those of its C++ code through as the last three.
+_CHECKER_ERRORS = (
+    onnx.checker.ValidationError,
+    shape_inference.InferenceError,
+    RuntimeError,
+    ValueError,
+    IndexError,
+)
 
 
 def finish(ctx: fx.StageContext, opset: int | None, *, imported: bool) -> None:
-    """An `imported` model is someone else's export, which engines may run though inference objects."""
+    """An `imported` model is someone else's export, which engines may run though the checker objects."""
     model = ModelProto()
     model.CopyFrom(ctx.model.proto)
     sort_nodes(model)
     _fill_outputs(model)
-    if opset and opset != opset_of(model):
-        model = _convert(model, opset)
+    if ctx.model.data_files:
+        _drop_base_paths(model)
+    if opset and conversion.is_needed(model, opset):
+        model = conversion.convert(ctx, model, opset)
     if model != ctx.model.proto:
         ctx.write_model(model)
-    _check(ctx, imported)
+    objection = _objection(ctx.model)
+    if objection and not imported:
+        raise fx.CaseError(f"the model does not pass the checker: {objection}")
+    if objection:
+        # If the backend objects too, the case fails as the model is loaded.
+        ctx.warn("checker", f"the model does not pass the full checker: {objection[:300]}")
 
 
-def opset_of(model: ModelProto) -> int | None:
-    return next((entry.version for entry in model.opset_import if entry.domain in _ONNX_DOMAINS), None)
+def _drop_base_paths(model: ModelProto) -> None:
+    """`basepath` names the folder that a model was once loaded from, and onnxruntime refuses it."""
+    for tensor in fx.walk_tensors(model):
+        for entry in list(tensor.external_data):
+            if entry.key == "basepath":
+                tensor.external_data.remove(entry)
 
 
 def _lacks_shape(slot: onnx.ValueInfoProto) -> bool:
@@ -39,11 +58,8 @@ def _fill_outputs(model: ModelProto) -> None:
         return
     with contextlib.suppress(*_CHECKER_ERRORS):  # The checker says it better.
         inferred = shape_inference.infer_shapes(model, data_prop=True).graph
-        known = {
-            s.name: s
-            for s in (*inferred.output, *inferred.value_info, *inferred.input)
-            if not _lacks_shape(s)
-        }
+        slots = (*inferred.output, *inferred.value_info, *inferred.input)
+        known = {slot.name: slot for slot in slots if not _lacks_shape(slot)}
         for slot, partly in zip(model.graph.output, inferred.output, strict=True):
             if _lacks_shape(slot):
                 slot.type.CopyFrom(known.get(slot.name, partly).type)
@@ -52,49 +68,26 @@ def _fill_outputs(model: ModelProto) -> None:
                         dim.Clear()
 
 
-def _convert(model: ModelProto, opset: int) -> ModelProto:
-    was = opset_of(model)
-    try:
-        if opset > onnx.defs.onnx_opset_version():
-            raise ValueError(f"onnx {onnx.__version__} knows opsets up to {onnx.defs.onnx_opset_version()}")
-        if any(graph.sparse_initializer for graph in fx.walk_graphs(model)):
-            raise ValueError("the converter would drop its sparse initializers")
-        if model.functions:
-            from onnx import inliner
+def _objection(model: fx.Model) -> str:
+    """What the checker has against the model, if anything.
 
-            model = inliner.inline_local_functions(model)  # The converter drops functions.
-        converted = version_converter.convert_version(model, opset)
-    except (RuntimeError, ValueError, version_converter.ConvertError, *_CHECKER_ERRORS) as error:
-        cause = str(error).rpartition("failed: ")[2]
-        raise fx.CaseError(
-            f"cannot convert from opset {was} to {opset}: {cause}; write it at that opset"
-        ) from error
-    # An engine that needs the older opset would refuse the newer IR version too.
-    needed = onnx.helper.find_min_ir_version_for(converted.opset_import, ignore_unknown=True)
-    converted.ir_version = max(
-        needed, 4 if model.ir_version > 3 else 0, 0 if opset < (was or 0) else model.ir_version
-    )
-    return converted
-
-
-def _check(ctx: fx.StageContext, imported: bool) -> None:
-    """The full checker cannot read a sparse initializer or an external shape operand, though engines can."""
-    model = ctx.model
+    The full checker cannot read a sparse initializer or an external shape operand, though engines can.
+    """
     subject = model.path() if model.data_files else model.to_bytes()
-    if shapeless := [slot.name for slot in (*model.inputs, *model.outputs) if _lacks_shape(slot)]:
+    shapeless = [slot.name for slot in (*model.inputs, *model.outputs) if _lacks_shape(slot)]
+    if shapeless:
         subject = _with_ranks(model, shapeless)
     try:
         onnx.checker.check_model(subject, full_check=not shapeless and not _has_sparse(model.proto))
     except _CHECKER_ERRORS as error:
-        by_inference, problem = (
-            isinstance(error, shape_inference.InferenceError),
-            " ".join(str(error).split()),
-        )
-        if by_inference and "external" in problem.lower():
-            return
-        if not by_inference or not imported:
-            raise fx.CaseError(f"the model does not pass the checker: {problem}") from error
-        ctx.warn("checker", f"the model does not pass the full checker: {problem[:300]}")
+        objection = " ".join(str(error).split())
+        if isinstance(error, shape_inference.InferenceError) and "external" in objection.lower():
+            return ""
+        if isinstance(subject, bytes):
+            return objection
+        # The text may go into the lock, where no absolute path belongs.
+        return objection.replace(f"{subject.parent}{os.sep}", "")
+    return ""
 
 
 def _has_sparse(model: ModelProto) -> bool:

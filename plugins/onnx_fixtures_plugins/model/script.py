@@ -2,9 +2,7 @@
 
 import ast
 import contextlib
-import importlib
 import os
-import pkgutil
 import random
 import sys
 import traceback
@@ -17,6 +15,7 @@ import numpy as np
 import onnx
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.model.own_modules import OwnModules
 
 
 def load_script(ctx: fx.StageContext, path: Path, params: Mapping[str, Any]) -> fx.SourcedModel:
@@ -55,41 +54,31 @@ def load_script(ctx: fx.StageContext, path: Path, params: Mapping[str, Any]) -> 
 
 
 class _Script:
-    """A script, with the modules beside it. They are in sys.modules only while it runs."""
+    """A script, and what it needs around it while its code runs."""
 
     def __init__(self, ctx: fx.StageContext, path: Path) -> None:
         self._path, self._folder = path, ctx.scratch / "script"
-        self._modules: dict[str, ModuleType] = {}
+        self._modules = OwnModules(path)
         self._folder.mkdir(exist_ok=True)
 
     @contextlib.contextmanager
     def running(self, ctx: fx.StageContext) -> Iterator[None]:
-        before, state = dict(sys.modules), (sys.path, sys.argv, sys.dont_write_bytecode)
-        environment = dict(os.environ)
-        sys.path, sys.argv, sys.dont_write_bytecode = (
-            [str(self._path.parent), *sys.path],
-            [str(self._path)],
-            True,
-        )
-        hidden = self._hide_namesakes()
-        sys.modules.update(self._modules)
-        importlib.invalidate_caches()
+        """Run the block as `python SCRIPT` would, but seeded and in a scratch folder."""
         random.seed(0)
         np.random.seed(0)
-        try:
-            with contextlib.chdir(self._folder):
+        environment, arguments = dict(os.environ), sys.argv
+        sys.argv = [str(self._path)]
+        with contextlib.chdir(self._folder), self._modules.importable(ctx):
+            try:
                 yield
-        except fx.FixtureError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise fx.CaseError(f"{self._place(error)}: {type(error).__name__}: {error}") from error
-        finally:
-            added = [os.path.abspath(entry) for entry in sys.path if entry not in state[0]]
-            sys.path, sys.argv, sys.dont_write_bytecode = state
-            os.environ.clear()
-            os.environ.update(environment)
-            self._forget(ctx, before, [str(self._path.parent), *added])
-            sys.modules.update(hidden)
+            except fx.FixtureError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise fx.CaseError(f"{self._line_of(error)}: {type(error).__name__}: {error}") from error
+            finally:
+                sys.argv = arguments
+                os.environ.clear()
+                os.environ.update(environment)
 
     def execute(self, tree: ast.Module, *, as_main: bool) -> ModuleType:
         module = ModuleType("__main__" if as_main else f"onnx_fixtures_script_{self._path.stem}")
@@ -111,34 +100,7 @@ class _Script:
             )
         return saved[0]
 
-    def _hide_namesakes(self) -> dict[str, ModuleType]:
-        """A module beside the script wins over a library's of that name, whatever was imported before."""
-        beside = {module.name for module in pkgutil.iter_modules([str(self._path.parent)])} - {
-            self._path.stem
-        }
-        names = [name for name in sys.modules if name.partition(".")[0] in beside] if beside else []
-        return {name: sys.modules.pop(name) for name in names}
-
-    def _forget(self, ctx: fx.StageContext, before: dict[str, ModuleType], folders: list[str]) -> None:
-        """Take the script's own modules out of sys.modules, so that the next case imports its own."""
-        libraries = tuple(os.path.join(entry, "") for entry in sys.path if "-packages" in entry)
-        own = tuple(os.path.join(folder, "") for folder in folders)
-        found = {}
-        for name, module in list(sys.modules.items()):
-            if before.get(name) is not module:
-                file = getattr(module, "__dict__", {}).get("__file__")
-                place = file or next(iter(getattr(module, "__dict__", {}).get("__path__") or ()), "")
-                if isinstance(place, str) and place.startswith(own) and not place.startswith(libraries):
-                    found[name] = module
-                    if file:
-                        ctx.depend(file)
-        self._modules = found
-        for name in found:
-            del sys.modules[name]
-            if name in before:
-                sys.modules[name] = before[name]
-
-    def _place(self, error: BaseException) -> str:
+    def _line_of(self, error: BaseException) -> str:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename).parent == self._path.parent]
         return f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else self._path.name
@@ -167,7 +129,7 @@ def _as_declared(name: str, value: fx.Value, declared: onnx.TypeProto | None) ->
         return array
     with np.errstate(all="ignore"):
         cast = array.astype(dtype)
-    rounds = "complex" in dtype.name or ("float" in dtype.name and array.dtype.kind != "c")
-    if not rounds and not np.array_equal(cast, array):
+    only_rounds = "complex" in dtype.name or ("float" in dtype.name and array.dtype.kind != "c")
+    if not only_rounds and not np.array_equal(cast, array):
         raise fx.CaseError(f"expected() gave {array.dtype} for {name!r}, and its values do not fit {dtype}")
     return cast

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.model import finishing
+from onnx_fixtures_plugins.model import conversion, finishing, ready_outputs
+from onnx_fixtures_plugins.model.checksums import verify_checksums
+from onnx_fixtures_plugins.model.constants import with_constants
 from onnx_fixtures_plugins.model.sorting import sort_nodes
 
 if TYPE_CHECKING:
@@ -21,14 +23,12 @@ _DEFAULT_SOURCES = ("model.py", "model.onnxtxt")
 def run(ctx: fx.StageContext, options: ModelOptions) -> None:
     source = options.source or _default_source(ctx)
     if ctx.has_model:
-        if source not in ("", ctx.model.name, f"./{ctx.model.name}"):
-            name = ctx.model.name
-            raise fx.CaseError(
-                f"the model would come from {source}, but {name} is here and the pipeline did not build it; "
-                f'remove {name}, or keep it with [model] source = "{name}"'
-            )
-        _use_own_model(ctx, options)
-        return
+        _use_own_model(ctx, source, options)
+    else:
+        _load_model(ctx, source, options)
+
+
+def _load_model(ctx: fx.StageContext, source: str, options: ModelOptions) -> None:
     if not source:
         raise fx.CaseError(
             "the model's source is missing: add or restore model.py, model.onnxtxt or a .onnx file, "
@@ -41,11 +41,15 @@ def run(ctx: fx.StageContext, options: ModelOptions) -> None:
         raise fx.CaseError(f"no plugin serves the source {source}")
     sourced = provider.load(ctx, source, _plain(options.params))
     ctx.write_model(sourced.model)
+    verify_checksums(ctx.model)
+    is_file = isinstance(sourced.model, Path)
+    if sourced.outputs:
+        sourced = ready_outputs.as_expected(sourced)
+    if options.constants:
+        sourced = with_constants(ctx, sourced, options.constants)
     if not sourced.verbatim or options.opset:
-        is_imported = (
-            isinstance(sourced.model, Path) and sourced.model.suffix == ".onnx" and not source.endswith(".py")
-        )
-        finishing.finish(ctx, options.opset, imported=is_imported)
+        is_written_here = source.endswith((".py", ".onnxtxt"))
+        finishing.finish(ctx, options.opset, imported=sourced.verbatim or (is_file and not is_written_here))
     for number, inputs in enumerate(sourced.inputs):
         ctx.write_inputs(f"test_data_set_{number}", inputs)
     if sourced.expected:
@@ -59,15 +63,25 @@ def _default_source(ctx: fx.StageContext) -> str:
     return present[0] if present else ""
 
 
-def _use_own_model(ctx: fx.StageContext, options: ModelOptions) -> None:
-    """The folder's own model is used as it is. Only a fault that engines explain badly is looked for."""
-    if options.params and not ctx.inherited("params"):
+def _use_own_model(ctx: fx.StageContext, source: str, options: ModelOptions) -> None:
+    """The folder's own model is used as it is. Only faults that engines miss or explain badly are sought."""
+    name = ctx.model.name
+    if source not in ("", name, f"./{name}"):
         raise fx.CaseError(
-            f"`params` go to a script's build(), and {ctx.model.name} is the folder's own model"
+            f"the model would come from {source}, but {name} is here and the pipeline did not build it; "
+            f'remove {name}, or keep it with [model] source = "{name}"'
         )
-    if options.opset and options.opset != finishing.opset_of(ctx.model.proto):
+    if options.params and not ctx.inherited("params"):
+        raise fx.CaseError(f"`params` go to a script's build(), and {name} is the folder's own model")
+    if options.constants and not ctx.inherited("constants"):
+        raise fx.CaseError(
+            f"`constants` needs a source that brings inputs, and {name} is the folder's own model"
+        )
+    verify_checksums(ctx.model)
+    if options.opset and conversion.is_needed(ctx.model.proto, options.opset):
         finishing.finish(ctx, options.opset, imported=True)
     elif not _is_in_order(ctx.model.proto.graph):
+        # Engines sort nodes themselves. Sorting a copy finds a cycle, or a name that is used twice.
         copy = onnx.ModelProto()
         copy.CopyFrom(ctx.model.proto)
         sort_nodes(copy)

@@ -1,7 +1,7 @@
 """The official cases, as models and values."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 from unittest import mock
@@ -16,7 +16,7 @@ import onnx_fixtures as fx
 
 @cache
 def _cases() -> dict[str, Any]:
-    """Making them takes seconds. Workers that are forked after the listing inherit them."""
+    """Making them takes seconds, once in each worker."""
     state = np.random.get_state()
     try:
         # Some cases take inputs from np.empty, which would put stray memory into their files.
@@ -47,20 +47,10 @@ def load(name: str) -> fx.SourcedModel:
             f"onnx {onnx.__version__} has no node test {name}; `refresh` follows the installed onnx"
         )
     graph = case.model.graph
-    # The record stage asks for the data sets in order.
-    outputs = iter([_by_name(graph.output, values) for _, values in case.data_sets])
-
-    def expected(ctx: fx.StageContext, inputs: Mapping[str, fx.Value]) -> dict[str, fx.Value]:
-        if (values := next(outputs, None)) is None:
-            raise fx.CaseError(
-                "the suite has no outputs for a data set that was added to it; remove that data set"
-            )
-        return values
-
     return fx.SourcedModel(
         case.model,
         inputs=[_by_name(graph.input, values) for values, _ in case.data_sets],
-        expected=expected,
+        outputs=[_by_name(graph.output, values) for _, values in case.data_sets],
         tolerance=fx.Tolerance(float(case.rtol), float(case.atol)),
         origin="onnx:node",
         verbatim=True,

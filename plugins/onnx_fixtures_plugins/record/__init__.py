@@ -14,4 +14,4 @@ def onnx_fixtures_stages() -> Iterator[fx.Stage]:
 def _run(ctx: fx.StageContext, options: fx.RecordOptions) -> None:
     from onnx_fixtures_plugins.record.stage import run
 
-    run(ctx)
+    run(ctx, options)

@@ -5,7 +5,7 @@ from onnx_fixtures_plugins.record.runner_limits import runner_limits
 from onnx_fixtures_plugins.weakness import EXPLANATIONS, weaknesses
 
 
-def run(ctx: fx.StageContext) -> None:
+def run(ctx: fx.StageContext, options: fx.RecordOptions) -> None:
     oracle: fx.SourcedModel | None = ctx.shared("expected")
     if oracle and oracle.expected:
         outputs = {name: dict(oracle.expected(ctx, ctx.read_inputs(name))) for name in ctx.data_sets()}
@@ -14,6 +14,8 @@ def run(ctx: fx.StageContext) -> None:
     else:
         outputs = {name: ctx.run_data_set(name) for name in ctx.data_sets()}
         tolerance = ctx.record(outputs)
+    if conversion := ctx.shared("conversion"):
+        conversion.verify(ctx, options, tolerance)
     weak: dict[tuple[str, str], list[str]] = {}
     for data_set, values in outputs.items():
         for name, value in values.items():

@@ -1,13 +1,19 @@
-"""The tensors whose values shape inference reads. With one of them outside, the model no longer loads."""
+"""Shape operands: the tensors whose values, and not only whose shapes, shape inference reads.
+
+The externalize stage keeps them inline, since a model does not load with one of them in a data file.
+`constants = "shapes"` turns them into initializers.
+"""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from onnx import ModelProto
 
 import onnx_fixtures as fx
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
-_READ: dict[str, tuple[int, ...]] = {
+# The positions of the operands that are read, by operator.
+READ_BY_INFERENCE: dict[str, tuple[int, ...]] = {
     **{f"Reduce{kind}": (1,) for kind in _REDUCTIONS},
     "AffineGrid": (1,),
     "BlackmanWindow": (0,),
@@ -53,33 +59,42 @@ _PASSED_ON = {
 }
 
 
-def read_directly(model: ModelProto) -> set[str]:
-    return _closure(model, through=set())
+def find(model: ModelProto, positions: Mapping[str, tuple[int, ...]] = READ_BY_INFERENCE) -> set[str]:
+    """The names of the model's shape operands."""
+    return _trace(model, positions, through=set())
 
 
-def read_on_the_way(model: ModelProto) -> set[str]:
-    """Also the names from which such operands are computed. Only the integers among them are read."""
-    return _closure(model, through=_PASSED_ON)
+def find_with_origins(
+    model: ModelProto, positions: Mapping[str, tuple[int, ...]] = READ_BY_INFERENCE
+) -> set[str]:
+    """Those names, and the names that they are computed from. Of the latter, only integers are read."""
+    return _trace(model, positions, through=_PASSED_ON)
 
 
-def _closure(model: ModelProto, through: set[str]) -> set[str]:
-    """Names from all scopes are pooled, which can only keep more inline."""
-    functions = {(function.domain, function.name): function for function in model.functions}
+def _trace(model: ModelProto, positions: Mapping[str, tuple[int, ...]], through: set[str]) -> set[str]:
+    """Follow the operands back through function calls and through the operators in `through`.
+
+    Names from all scopes are pooled, so the result may hold too many but never too few.
+    """
+    functions = {
+        (function.domain, function.name, function.overload): function for function in model.functions
+    }
     origins: dict[str, list[str]] = defaultdict(list)
     pending = []
     for node in fx.walk_nodes(model):
-        if function := functions.get((node.domain, node.op_type)):
+        if function := functions.get((node.domain, node.op_type, node.overload)):
             for formal, actual in zip(function.input, node.input, strict=False):
                 origins[formal].append(actual)
             for actual, formal in zip(node.output, function.output, strict=False):
                 origins[actual].append(formal)
             continue
-        pending += [node.input[k] for k in _READ.get(node.op_type, ()) if k < len(node.input)]
+        pending += [node.input[k] for k in positions.get(node.op_type, ()) if k < len(node.input)]
         if node.op_type in through and node.output:
             origins[node.output[0]].extend(node.input)
     found = set()
     while pending:
-        if (name := pending.pop()) not in found:
+        name = pending.pop()
+        if name not in found:
             found.add(name)
             pending += origins.get(name, ())
     return found
