@@ -46,7 +46,8 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.stages import SourcedModel as SourcedModel
     from onnx_fixtures._api.stages import Stage as Stage
     from onnx_fixtures._api.stages import StageContext as StageContext
-    from onnx_fixtures._api.stages import SuiteMember as SuiteMember
+    from onnx_fixtures._api.suites import SuiteMember as SuiteMember
+    from onnx_fixtures._api.suites import SuiteRequest as SuiteRequest
     from onnx_fixtures._api.text import printable as printable
     from onnx_fixtures._api.value import Value as Value
     from onnx_fixtures._backends.isolated import open_session as open_session
@@ -95,8 +96,8 @@ _EXPORTS = {
         "SourcedModel",
         "Stage",
         "StageContext",
-        "SuiteMember",
     ),
+    "_api.suites": ("SuiteMember", "SuiteRequest"),
     "_api.text": ("printable",),
     "_api.value": ("Value",),
     "_backends.isolated": ("open_session",),

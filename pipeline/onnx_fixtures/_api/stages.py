@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.model import Model
     from onnx_fixtures._api.results import Tolerance
     from onnx_fixtures._api.rules import OperatorRule
+    from onnx_fixtures._api.suites import SuiteMember, SuiteRequest
     from onnx_fixtures._api.value import Value
 
 
@@ -46,9 +47,10 @@ class Stage:
 class SourcedModel:
     """What a model source gives: a model file, or a model in memory.
 
-    `inputs` are ready data sets. `expected(context, inputs)` gives the outputs by name, which are
-    then recorded in place of a backend's, with `tolerance` as their default; `origin` names it in the
-    lock. A `verbatim` model is not sorted, completed or checked.
+    `inputs` are ready data sets, and `outputs` may hold the outputs of each. In place of `outputs`,
+    `expected(context, inputs)` computes them for any inputs. Either is recorded in place of a backend's,
+    with `tolerance` as the default; `origin` names it in the lock. A `verbatim` model is not sorted,
+    completed or checked.
     """
 
     model: ModelProto | Path
@@ -58,23 +60,19 @@ class SourcedModel:
     tolerance: Tolerance | None = None
     origin: str = "expected()"
     verbatim: bool = False
-
-
-@dataclass(frozen=True)
-class SuiteMember:
-    """One case of a suite. `name` becomes its folder; the rest is what `[suite]` filters on."""
-
-    name: str
-    operators: tuple[str, ...] = ()
-    opset: int = 0
+    outputs: Sequence[Mapping[str, Value]] = ()
 
 
 @dataclass(frozen=True)
 class ModelSource:
     """Where models come from: `load(context, source, params)`, in a worker.
 
-    It serves each `[model] source` that starts with `prefix`. With `members(source)`, which runs in
-    the parent, it is a suite: each member becomes a case, loaded with `params = {"member": name}`.
+    It serves each `[model] source` that starts with `prefix`.
+
+    With `list_members(request)`, which runs in a worker too, it is a suite. Each member becomes a case,
+    loaded with `params = {"member": name, **member.params}`. `options` is the type of the suite's own keys
+    in `[suite]`. Listing may take the recipe's `timeout`, or `list_timeout` seconds if that is longer.
+    `members(source)` is a simpler form of `list_members`, for a suite that needs only its source.
     """
 
     name: str
@@ -82,6 +80,9 @@ class ModelSource:
     _: KW_ONLY
     prefix: str
     members: Callable[[str], Iterable[SuiteMember]] | None = None
+    list_members: Callable[[SuiteRequest], Iterable[SuiteMember]] | None = None
+    options: type | None = None
+    list_timeout: float = 0
 
 
 @dataclass(frozen=True)

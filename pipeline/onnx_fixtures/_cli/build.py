@@ -99,23 +99,36 @@ def refresh(**options: Any) -> None:
     "--dim", "dims", multiple=True, metavar="NAME=N", callback=_dims, help="The size of a named dimension."
 )
 @click.option("--externalize", is_flag=True, help="Move the weights out of the model file.")
+@click.option(
+    "--op", "operators", multiple=True, metavar="NAME", help="Of a suite, only the cases with this operator."
+)
 @_how
 def add(
-    source: str, case_dir: str, sets: int | None, dims: dict[str, Any], externalize: bool, **options: Any
+    source: str,
+    case_dir: str,
+    sets: int | None,
+    dims: dict[str, Any],
+    externalize: bool,
+    operators: tuple[str, ...],
+    **options: Any,
 ) -> None:
     """Make a case from a model and build it.
 
-    SOURCE is a model file, which is copied in with its data, or hf://owner/repo/file, or onnx:node for
-    the ONNX operator tests. --sets, --dim and --externalize are saved in case.toml.
+    SOURCE is a model file, which is copied in with its data, or hf://owner/repo/file, or a suite such as
+    onnx:node, the ONNX operator tests. --sets, --dim, --externalize and --op are saved in case.toml.
     """
     from pathlib import Path
 
     from onnx_fixtures._run.add import add_case
 
     inputs = {key: value for key, value in {"sets": sets, "dims": dims}.items() if value}
-    recipe: dict[str, Any] = ({"externalize": {}} if externalize else {}) | (
-        {"inputs": inputs} if inputs else {}
-    )
+    recipe: dict[str, Any] = {}
+    if operators:
+        recipe["suite"] = {"operators": list(operators)}
+    if externalize:
+        recipe["externalize"] = {}
+    if inputs:
+        recipe["inputs"] = inputs
     add_case(source, Path(case_dir), recipe)
     _start("run", paths=(case_dir,), **options)
 

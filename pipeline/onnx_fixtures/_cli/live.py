@@ -30,14 +30,17 @@ class LiveBar(Lines):
         from rich import progress
         from rich.live import Live
 
-        self._bar = progress.Progress(
+        if self._live:
+            self._bar.update(self._task, total=total, completed=done)
+            return
+        self._bar: progress.Progress = progress.Progress(
             progress.TextColumn(self._command, style="bold"),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
             progress.TextColumn("left"),
         )
-        self._task = self._bar.add_task("", total=total, completed=done)
+        self._task: progress.TaskID = self._bar.add_task("", total=total, completed=done)
         self._live = Live(get_renderable=self._draw, transient=True, refresh_per_second=8)
         self._live.start()
 

@@ -20,10 +20,13 @@ def recipe_schema(registry: Registry) -> Schema:
         backends = [_of(backend.options) for backend in registry.backends.values()]
         record.get("options", {})["anyOf"] = backends
         record.get("backend", {})["examples"] = list(dict.fromkeys(["auto", *AUTO, *registry.backends]))
+    host_keys = _of(HostKeys)["properties"]
+    suite_options = [_of(source.options)["properties"] for source in registry.model_sources.values()]
+    host_keys["suite"] |= _table(host_keys["suite"]["properties"], *suite_options)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "onnx-fixtures recipe",
-        **_table(_of(HostKeys)["properties"], _of(TreeKeys)["properties"], tables),
+        **_table(host_keys, _of(TreeKeys)["properties"], tables),
     }
 
 

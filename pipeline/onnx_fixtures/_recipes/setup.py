@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from onnx_fixtures._api.backends import Backend
 from onnx_fixtures._api.errors import CaseError, NotInstalledError
 from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._recipes import suite_table
 from onnx_fixtures._recipes.recipe import Recipe, digest, plain
 from onnx_fixtures._recipes.registry import Registry, load_registry
 from onnx_fixtures._recipes.tables import (
@@ -43,7 +44,10 @@ class Setup:
                 raise CaseError(f"unknown key {name!r}{advice}")
             if name not in HOST_KEYS and not isinstance(table, dict):
                 raise CaseError(f"{name!r} must be a table: [{name}]")
-        self.keys = parse_table(pick(tables, HostKeys), HostKeys, "")
+        host_tables = pick(tables, HostKeys)
+        if isinstance(host_tables.get("suite"), dict):
+            host_tables["suite"] = suite_table.host_keys(host_tables["suite"], self.registry)
+        self.keys = parse_table(host_tables, HostKeys, "")
         self.record = parse_table(pick(tables.get("record", {}), RecordOptions), RecordOptions, "record")
         self.source = tables.get("model", {}).get("source", "")
         self.steps = []

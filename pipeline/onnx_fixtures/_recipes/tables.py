@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,13 +35,20 @@ class Expect(Struct, frozen=True, omit_defaults=True):
     fail: Annotated[str, Meta(description="Why the case is known to fail.")] = ""
 
 
-class SuiteFilter(Struct, frozen=True):
-    """Which members of a suite become cases."""
+class SuiteKeys(Struct, frozen=True):
+    """Which members of a suite become cases, and in what form."""
 
     names: Annotated[tuple[str, ...], Meta(description="Globs, one of which the name must match.")] = ()
     operators: Annotated[tuple[str, ...], Meta(description="Operators, one of which it must use.")] = ()
     min_opset: Annotated[int, Meta(description="The lowest opset to keep.")] | None = None
     max_opset: Annotated[int, Meta(description="The highest opset to keep.")] | None = None
+    constants: (
+        Annotated[
+            Literal["shapes", "weights", "all"],
+            Meta(description="Which inputs of each member become initializers."),
+        ]
+        | None
+    ) = None
 
 
 class HostKeys(Struct, frozen=True):
@@ -51,9 +58,9 @@ class HostKeys(Struct, frozen=True):
     memory: Annotated[float, Meta(gt=0, le=1e9, description="GiB that one case may use.")] | None = None
     matrix: Annotated[
         dict[str, Annotated[list[Any], Meta(min_length=1)]],
-        Meta(description="One case for each combination of these values."),
+        Meta(description="One case for each combination of these values, but those in `exclude`."),
     ] = {}
-    suite: SuiteFilter = SuiteFilter()
+    suite: SuiteKeys = SuiteKeys()
     expect: Expect = Expect()
 
 

@@ -36,7 +36,7 @@ class Display:
     """Shows a run as it goes. This one shows nothing."""
 
     def begin(self, total: int, done: int) -> None:
-        """Workers are about to start."""
+        """Workers are about to start. This is called again for each later round."""
 
     def worker(self, name: str, doing: str) -> None:
         """A worker moved on."""
@@ -85,21 +85,40 @@ class RunSession:
         return replace(report, problem=self._problem)
 
     def _run(self) -> None:
-        with _without_gc():
-            settled, jobs = self._plan()
-        if not self._planner.matched:
+        planner = self._planner
+        settled, jobs = self._plan_round()
+        if not planner.matched and not planner.has_more_rounds:
             where = ", ".join(root.path for root in self._planner.roots)
             raise UsageError(f"no case {'matches -k' if self._settings.select else 'found'} in {where}")
-        settled += [result for update in self._planner.updates for result in update.before_cases()]
-        self._cache.flush()
         self._find_observers()
-        names = sorted([*(result.name for result in settled), *(job.name for job in jobs)])
-        self._notify("run_started", command=self._settings.command, names=names)
+        names = [*(result.name for result in settled), *(job.name for job in jobs), *planner.later_names()]
+        self._notify("run_started", command=self._settings.command, names=sorted(names))
+        self._run_round(settled, jobs)
+        while planner.has_more_rounds:
+            self._run_round(*self._plan_round())
+        if not planner.matched:
+            raise UsageError("no case matches -k")
+        self._tidy_groups()
+
+    def _plan_round(self) -> tuple[list[CaseResult], list[Task]]:
+        """A case whose source another case builds is left for a later round."""
+        earlier_updates = len(self._planner.updates)
+        with _without_gc():
+            settled, jobs = self._plan()
+        for update in self._planner.updates[earlier_updates:]:
+            settled += update.before_cases()
+        self._cache.flush()
+        return settled, jobs
+
+    def _run_round(self, settled: list[CaseResult], jobs: list[Task]) -> None:
         for result in settled:
             self._finish(result)
         if jobs:
-            self._display.begin(len(names), len(settled))
+            done = len(self._results)
+            self._display.begin(done + len(jobs) + len(self._planner.later_names()), done)
             self._execute(jobs)
+
+    def _tidy_groups(self) -> None:
         succeeded = {r.path for r in self._results if r.status in ("built", "refreshed", "unchanged")}
         for update in self._planner.updates:
             for result in update.after_cases(succeeded):

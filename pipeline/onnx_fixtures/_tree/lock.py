@@ -65,10 +65,18 @@ class Standalone(Struct, omit_defaults=True):
 
 
 class Group(Struct, omit_defaults=True):
-    """`listing` is the fingerprint of the suite settings that gave exactly these children."""
+    """The children of a matrix or a suite.
+
+    For a suite, `listing` is the fingerprint of the settings that gave exactly these children, `params`
+    holds those of its members that have any, and `sources` the hashes of the files that listing read.
+    `allow` gives, for each warning code, the members for which it is intended.
+    """
 
     children: list[str]
     listing: str = ""
+    params: dict[str, dict[str, Any]] = {}
+    sources: dict[str, str | None] = {}
+    allow: dict[str, list[str]] = {}
 
 
 class Lock(Struct, omit_defaults=True):

@@ -1,0 +1,58 @@
+"""Listing a suite: what a model source is asked, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Mapping
+    from pathlib import Path
+
+
+@dataclass(frozen=True)
+class SuiteMember:
+    """One case of a suite. `name` becomes its folder, and `[suite]` filters on `operators` and `opset`.
+
+    `params` are passed to the source's `load`. The group's lock keeps them, so they must be what JSON holds.
+    `allow` lists the warning codes that are intended for this member, as `[expect] allow` would.
+    """
+
+    name: str
+    operators: tuple[str, ...] = ()
+    opset: int = 0
+    params: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    allow: tuple[str, ...] = ()
+
+
+@runtime_checkable
+class SuiteRequest(Protocol):
+    """What a source's `list_members` is given. The host makes these."""
+
+    @property
+    def source(self) -> str:
+        """The recipe's `[model] source`."""
+
+    @property
+    def folder(self) -> Path:
+        """The group's folder, where the recipe lies. Never write here."""
+
+    @property
+    def options(self) -> Any:
+        """The keys of `[suite]` that are not the host's, as the source's `options` type."""
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        """The `[suite] operators` filter, if any. The host applies it, so use it only to skip work."""
+
+    @property
+    def tree_code(self) -> bool:
+        """False under --no-tree-code: run no code that the tree brings or names."""
+
+    def depend(self, path: str | os.PathLike[str]) -> Path:
+        """List again when this file changes, appears or goes. Call this before reading the file.
+
+        A relative path is from the recipe that holds the string, or else from `folder`. If another case
+        builds the file, that case is built first.
+        """

@@ -1,0 +1,153 @@
+"""Asking a suite for its members. This runs in a worker, since a plugin's code may crash or hang."""
+
+import fnmatch
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.limits import MAX_SUITE_MEMBERS
+from onnx_fixtures._api.stages import ModelSource
+from onnx_fixtures._api.suites import SuiteMember
+from onnx_fixtures._formats.layout import check_name
+from onnx_fixtures._os import paths
+from onnx_fixtures._recipes.recipe import Recipe, resolve
+from onnx_fixtures._recipes.setup import setup_for
+from onnx_fixtures._recipes.suite_table import suite_options
+from onnx_fixtures._recipes.tables import SuiteKeys, did_you_mean
+from onnx_fixtures._tree.hashes import Hashes, Memo
+from onnx_fixtures._tree.lock import Group
+
+
+class ListingTask(NamedTuple):
+    recipe: Recipe
+    folder: str
+    tree_code: bool
+
+
+class SuiteListing(NamedTuple):
+    """The members that pass the filters, or else only the `problem` and the files that were read."""
+
+    group: Group
+    problem: str = ""
+
+
+class ListingRequest:
+    """The host's `SuiteRequest`."""
+
+    def __init__(self, task: ListingTask, source: ModelSource) -> None:
+        setup = setup_for(task.recipe)
+        self.source, self.folder, self.tree_code = setup.source, Path(task.folder), task.tree_code
+        self.options = suite_options(task.recipe, source)
+        self.operators = tuple(map(str, setup.keys.suite.operators))
+        self.sources: dict[str, str | None] = {}
+
+    def depend(self, path: str | os.PathLike[str]) -> Path:
+        absolute = resolve(os.fspath(path), str(self.folder))
+        name = paths.relpath(absolute, self.folder)
+        if name not in self.sources:
+            self.sources[name] = Hashes(Memo()).of(absolute)
+        return Path(absolute)
+
+
+def list_suite(task: ListingTask) -> SuiteListing:
+    setup = setup_for(task.recipe)
+    source = setup.registry.model_source(setup.source)
+    assert source
+    request = ListingRequest(task, source)
+    try:
+        members = _ask(source, request)
+        _refuse_misspelt(request.operators, members)
+        wanted = [member for member in members if _is_wanted(member, setup.keys.suite)]
+        if not wanted:
+            reason = "passes the [suite] filter" if task.recipe.tables.get("suite") else "was listed"
+            raise CaseError(f"no member of {setup.source} {reason}")
+        if source.list_members:  # `members` has always been allowed to repeat a name.
+            _refuse_clashes(wanted)
+        for member in wanted:
+            check_name(member.name, setup.source, 1)
+        return SuiteListing(_as_group(wanted, request.sources))
+    except CaseError as error:
+        return SuiteListing(Group([], sources=request.sources), explain(error))
+
+
+def _ask(source: ModelSource, request: ListingRequest) -> list[SuiteMember]:
+    members: list[SuiteMember] = []
+    try:
+        listed: Iterable[SuiteMember] = ()
+        if source.list_members:
+            listed = source.list_members(request)
+        elif source.members:
+            listed = source.members(str(request.source))
+        for member in listed:
+            if not isinstance(member, SuiteMember) or not isinstance(member.name, str):
+                raise CaseError(f"it must give SuiteMember records with a name, not {member!r}")
+            members.append(member)
+            if len(members) > MAX_SUITE_MEMBERS:
+                raise CaseError(f"it has more than {MAX_SUITE_MEMBERS:,} members, which is the limit")
+    except (Exception, SystemExit) as error:
+        raise CaseError(f"cannot list {request.source}: {explain(error)}") from error
+    return members
+
+
+def _refuse_misspelt(operators: tuple[str, ...], members: list[SuiteMember]) -> None:
+    """A standard operator that this suite lacks is no error, since one filter may serve several suites."""
+    known = {operator for member in members for operator in member.operators}
+    if known.issuperset(operators):
+        return
+    import onnx
+
+    known.update(schema.name for schema in onnx.defs.get_all_schemas_with_history())
+    for operator in operators:
+        if operator not in known:
+            same_letters = [name for name in known if name.casefold() == operator.casefold()]
+            advice = did_you_mean(operator, sorted(same_letters or known))
+            raise CaseError(
+                f"[suite] operators: no member uses {operator!r}, and ONNX has no such operator{advice}"
+            )
+
+
+def _is_wanted(member: SuiteMember, wanted: SuiteKeys) -> bool:
+    return (
+        (not wanted.names or any(fnmatch.fnmatchcase(member.name, pattern) for pattern in wanted.names))
+        and (not wanted.operators or not set(wanted.operators).isdisjoint(member.operators))
+        and (wanted.min_opset is None or member.opset >= wanted.min_opset)
+        and (wanted.max_opset is None or member.opset <= wanted.max_opset)
+    )
+
+
+def _refuse_clashes(members: list[SuiteMember]) -> None:
+    taken: dict[str, str] = {}
+    for member in members:
+        folded = member.name.casefold()
+        if folded in taken:
+            raise CaseError(
+                f"the members {taken[folded]} and {member.name} would share a folder, ignoring case; "
+                "the suite must rename one"
+            )
+        taken[folded] = member.name
+
+
+def _as_group(members: list[SuiteMember], sources: dict[str, str | None]) -> Group:
+    by_name = {str(member.name): member for member in members}
+    group = Group(sorted(by_name), sources=dict(sorted(sources.items())))
+    for name in group.children:
+        if params := _as_stored(by_name[name]):
+            group.params[name] = params
+        for code in sorted(set(by_name[name].allow)):
+            group.allow.setdefault(str(code), []).append(name)
+    return group
+
+
+def _as_stored(member: SuiteMember) -> dict[str, Any]:
+    """A member's params as the lock will give them back, so that every build sees the same ones."""
+    if not isinstance(member.params, Mapping) or "member" in member.params:
+        raise CaseError(f"the params of {member.name} must be a dict, without the key 'member'")
+    if not member.params:
+        return {}
+    try:
+        return dict(json.loads(json.dumps(dict(member.params), allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise CaseError(f"the params of {member.name} cannot be stored as JSON: {error}") from error

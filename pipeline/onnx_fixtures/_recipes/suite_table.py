@@ -1,0 +1,33 @@
+"""The `[suite]` table, which holds the host's keys and the options of the suite's source side by side."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.stages import ModelSource
+from onnx_fixtures._recipes.recipe import Recipe
+from onnx_fixtures._recipes.registry import Registry
+from onnx_fixtures._recipes.tables import NoOptions, SuiteKeys, did_you_mean, keys_of, parse_table, pick
+
+
+def host_keys(table: Mapping[str, Any], registry: Registry) -> dict[str, Any]:
+    """The host's part of the table. Each other key must be an option of some suite."""
+    known = keys_of(SuiteKeys)
+    for source in registry.model_sources.values():
+        known += keys_of(source.options)
+    _refuse_unknown(table, known)
+    return pick(table, SuiteKeys)
+
+
+def suite_options(recipe: Recipe, source: ModelSource) -> Any:
+    """The source's part of the table. A key from pipeline.toml may be meant for another suite."""
+    own_keys = keys_of(source.options)
+    _refuse_unknown(recipe.own.get("suite", {}), keys_of(SuiteKeys) + own_keys)
+    table = {key: value for key, value in recipe.tables.get("suite", {}).items() if key in own_keys}
+    return parse_table(table, source.options or NoOptions, "suite")
+
+
+def _refuse_unknown(table: Mapping[str, Any], known: list[str]) -> None:
+    for key in table:
+        if key not in known:
+            raise CaseError(f"unknown key {key!r} in [suite]{did_you_mean(key, known)}")

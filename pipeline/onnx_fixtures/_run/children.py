@@ -1,0 +1,109 @@
+"""The children of a group: the combinations of its matrix, or the members of its suite."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.stages import ModelSource
+from onnx_fixtures._commands.list_suite import ListingTask, SuiteListing, list_suite
+from onnx_fixtures._formats.layout import check_name
+from onnx_fixtures._recipes import matrix
+from onnx_fixtures._recipes.recipe import Recipe, digest, plain, resolve
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.setup import Setup, setup_for
+from onnx_fixtures._recipes.suite_table import suite_options
+from onnx_fixtures._run.locations import Location
+from onnx_fixtures._tree.hashes import Cache, Hashes, Memo
+from onnx_fixtures._tree.lock import Group, Lock
+
+
+class Children(NamedTuple):
+    """`params` holds each child's `[model] params`, by name. `group` is what the group's lock should say."""
+
+    params: dict[str, dict[str, Any]]
+    group: Group
+
+    @property
+    def is_suite(self) -> bool:
+        return bool(self.group.listing)
+
+    def allowed_warnings(self) -> dict[str, list[str]]:
+        """The codes that a suite waives, by member."""
+        codes: dict[str, list[str]] = {}
+        for code, names in self.group.allow.items():
+            for name in names:
+                codes.setdefault(name, []).append(code)
+        return codes
+
+
+class ListingError(CaseError):
+    """A suite could not be listed. It may work once the files in `sources` have been built."""
+
+    def __init__(self, message: str, sources: Mapping[str, object]) -> None:
+        super().__init__(message)
+        self.sources = sources
+
+
+def children_of(
+    location: Location, recipe: Recipe, lock: Lock | None, settings: Settings, cache: Cache, *, relist: bool
+) -> Children | None:
+    """None if the recipe is not a group's.
+
+    A suite's members are taken from `lock` while its table and its sources are the same, unless `relist`.
+    """
+    setup = setup_for(recipe)
+    source = _suite_source(setup)
+    if source is None:
+        if not setup.keys.matrix:
+            return None
+        params = matrix.combinations(setup.keys.matrix)
+        return Children(params, Group(sorted(params)))
+    if setup.keys.matrix:
+        raise CaseError("a suite cannot have a [matrix]")
+    suite_options(recipe, source)  # A bad option is reported without starting a worker.
+    plugin_file = setup.registry.file_of(source)
+    fingerprint = digest(
+        setup.source, plain(setup.tables.get("suite", {})), plugin_file and plugin_file.sha256
+    )
+    group = lock.members if lock else None
+    if relist or not group or group.listing != fingerprint or _sources_changed(group, location, cache):
+        group = _list_in_worker(ListingTask(recipe, location.folder, settings.tree_code), source, settings)
+        group.listing = fingerprint
+    for name in group.children:
+        check_name(name, setup.source, 1)
+    return Children({name: {"member": name, **group.params.get(name, {})} for name in group.children}, group)
+
+
+def _suite_source(setup: Setup) -> ModelSource | None:
+    if not setup.source or not isinstance(setup.source, str):
+        return None
+    source = setup.registry.model_source(setup.source)
+    return source if source and (source.list_members or source.members) else None
+
+
+def _sources_changed(group: Group, location: Location, cache: Cache) -> bool:
+    if not group.sources:
+        return False
+    known = cache.get(location.target)
+    hashes = Hashes(known)
+    now = {name: hashes.of(resolve(name, location.folder)) for name in group.sources}
+    if hashes.seen != known.hashes:
+        cache.put(location.target, Memo(hashes.seen).encode())
+    return now != group.sources
+
+
+def _list_in_worker(task: ListingTask, source: ModelSource, settings: Settings) -> Group:
+    from onnx_fixtures._os.helper import WorkerError, call_in_worker
+
+    setup = setup_for(task.recipe)
+    timeout = max(setup.keys.timeout, source.list_timeout)
+    memory = int(setup.keys.memory * 2**30) if setup.keys.memory else None
+    try:
+        listing: SuiteListing = call_in_worker(
+            list_suite, task, timeout=timeout, memory=memory, verbose=settings.verbose
+        )
+    except WorkerError as error:
+        raise CaseError(f"cannot list {setup.source}: {error}") from error
+    if listing.problem:
+        raise ListingError(listing.problem, listing.group.sources)
+    return listing.group
