@@ -17,17 +17,20 @@ def _shard(ctx: click.Context, parameter: click.Parameter, text: str | None) -> 
     return int(match[1]), int(match[2])
 
 
-def _dims(
-    ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, int | list[int]]:
-    dims: dict[str, int | list[int]] = {}
+def _dims(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, object]:
+    dims: dict[str, object] = {}
     for text in texts:
-        if not (match := re.fullmatch(r"([^=]+)=\s*([0-9]+(?:\s*,\s*[0-9]+)*)", text)):
+        name, _, size = (part.strip() for part in text.partition("="))
+        if name and re.fullmatch(r"[0-9]+(\s*,\s*[0-9]+)*", size):
+            sizes = [int(one) for one in size.split(",")]
+            dims[name] = sizes if len(sizes) > 1 else sizes[0]
+        elif name and re.search(r"[^\W\d]", size) and re.search(r"[-+*/%(]", size):
+            dims[name] = size
+        else:
             raise click.BadParameter(
-                f"write {text!r} as NAME=N, or as NAME=N,M for sizes that go round the data sets"
+                f"write {text!r} as NAME=N, as NAME=N,M for sizes that go round the data sets, "
+                "or with a formula such as total=past+1"
             )
-        sizes = [int(size) for size in match[2].split(",")]
-        dims[match[1].strip()] = sizes if len(sizes) > 1 else sizes[0]
     return dims
 
 
@@ -98,6 +101,13 @@ def refresh(**options: Any) -> None:
 @click.option(
     "--dim", "dims", multiple=True, metavar="NAME=N", callback=_dims, help="The size of a named dimension."
 )
+@click.option(
+    "--inputs",
+    "captured",
+    multiple=True,
+    metavar="GLOB",
+    help="Real inputs: a .npz file for each data set, with its arrays named after the inputs.",
+)
 @click.option("--externalize", is_flag=True, help="Move the weights out of the model file.")
 @click.option(
     "--op", "operators", multiple=True, metavar="NAME", help="Of a suite, only the cases with this operator."
@@ -108,6 +118,7 @@ def add(
     case_dir: str,
     sets: int | None,
     dims: dict[str, Any],
+    captured: tuple[str, ...],
     externalize: bool,
     operators: tuple[str, ...],
     **options: Any,
@@ -116,6 +127,7 @@ def add(
 
     SOURCE is a model file, which is copied in with its data, or hf://owner/repo/file, or a suite such as
     onnx:node, the ONNX operator tests. --sets, --dim, --externalize and --op are saved in case.toml.
+    The files of --inputs are copied in and named there.
     """
     from pathlib import Path
 
@@ -129,7 +141,7 @@ def add(
         recipe["externalize"] = {}
     if inputs:
         recipe["inputs"] = inputs
-    add_case(source, Path(case_dir), recipe)
+    add_case(source, Path(case_dir), recipe, captured)
     _start("run", paths=(case_dir,), **options)
 
 

@@ -1,5 +1,6 @@
 """Making a new case."""
 
+import glob
 import os
 import re
 import shutil
@@ -16,7 +17,7 @@ from onnx_fixtures._api.value import Value
 from onnx_fixtures._build.model_writing import flat_name
 from onnx_fixtures._formats import external
 from onnx_fixtures._formats.data_set_files import encode_side
-from onnx_fixtures._formats.layout import HIDDEN, RECIPE, Role, list_folder
+from onnx_fixtures._formats.layout import HIDDEN, RECIPE, Role, list_folder, natural_order
 from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._formats.model_parsing import read_model
 from onnx_fixtures._formats.tolerance import default_tolerance
@@ -85,9 +86,13 @@ def _data_sets(
     return files, everything
 
 
-def add_case(source: str, folder: Path, recipe: dict[str, Any]) -> None:
-    """Lay down the sources of a case for `add`: a model file is copied in, anything else is named."""
+def add_case(source: str, folder: Path, recipe: dict[str, Any], captured: Sequence[str] = ()) -> None:
+    """Lay down the sources of a case for `add`: a model file is copied in, anything else is named.
+
+    `captured` are globs of files with real inputs, which are copied in too.
+    """
     files: _Files = {}
+    input_names = None
     if not (path := Path(source)).is_file():
         if not re.match(r"[\w+.-]{2,}:", source):
             raise UsageError(f"{source} is not a file, hf://owner/repo/file or onnx:node")
@@ -97,8 +102,36 @@ def add_case(source: str, folder: Path, recipe: dict[str, Any]) -> None:
     elif path.suffix == ".ort":
         files = {"model.ort": partial(shutil.copyfile, path)}
     else:
-        _, files = _model_files(path)
+        proto, files = _model_files(path)
+        input_names = [info.name for info in StoredModel("", proto, Path, Path, b"").inputs]
+    if captured:
+        paths = _captured_files(captured, input_names)
+        suffix = paths[0].suffix.lower()
+        for number, one in enumerate(paths):
+            files[f"captured_{number}{suffix}"] = partial(shutil.copyfile, one)
+        hints = {"*": {"file": f"captured_*{suffix}"}}
+        recipe = recipe | {"inputs": {**recipe.get("inputs", {}), "values": hints}}
     _lay_down(folder, files, recipe)
+
+
+def _captured_files(patterns: Sequence[str], input_names: list[str] | None) -> list[Path]:
+    """The files that `--inputs` stands for, in natural order within each pattern."""
+    paths = []
+    for pattern in patterns:
+        matches = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
+        found = [Path(match) for match in natural_order(matches) if os.path.isfile(match)]
+        if not found:
+            raise UsageError(f"--inputs: no file matches {pattern}")
+        paths += found
+    has_one_input = input_names is not None and len(input_names) == 1
+    wanted = ".npy" if has_one_input and paths[0].suffix.lower() == ".npy" else ".npz"
+    for path in paths:
+        if path.suffix.lower() != wanted:
+            raise UsageError(
+                f"--inputs: {path} is not a {wanted} file; save each data set with "
+                "numpy.savez(file, **inputs), so that its arrays are named after the model's inputs"
+            )
+    return paths
 
 
 def _model_files(source: ModelProto | Path) -> tuple[ModelProto, _Files]:

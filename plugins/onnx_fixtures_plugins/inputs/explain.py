@@ -29,10 +29,14 @@ def note(feeds: Feeds, found: Found, graph_input: GraphInput) -> str:
     if picture := feeds.pictures.get(graph_input.name):
         return f"{text}; shape {show_dims(shape)} ({_about_picture(picture)})"
     planned = shape == feed.plan.shapes[graph_input.name]
-    sizes = [
-        f"{name} = {size}, {feed.plan.reasons.get(name, 'as given') if planned else 'to fit the value'}"
+    reasons = {
+        f"{name} = {size}": feed.plan.reasons.get(name, "as given") if planned else "to fit the value"
         for name, size in open_dims(graph_input, shape).items()
-    ]
+    }
+    if len(reasons) > 1 and feed.plan.step and len(set(reasons.values())) == 1:
+        sizes = [", ".join([*reasons, *set(reasons.values())])]
+    else:
+        sizes = [f"{size}, {reason}" for size, reason in reasons.items()]
     return f"{text}; shape {show_dims(shape)}" + (f" ({'; '.join(sizes)})" if sizes else "")
 
 

@@ -43,7 +43,7 @@ def _read_size(name: str, item: int | str) -> Size:
     except ValueError:
         raise fx.CaseError(
             f"inputs.dims: {name} = {item[:LONGEST_FORMULA]!r} is not a formula; write numbers and "
-            f"names of dimensions with + - * / % min max and parentheses, in at most {LONGEST_FORMULA} characters"
+            f"names of dimensions with + - * / % ( ) min max, in at most {LONGEST_FORMULA} characters"
         ) from None
 
 

@@ -13,8 +13,9 @@ from ..analysis.graph import Graph
 from ..analysis.graph_inputs import GraphInput, Shape
 from .dimensions import MOST_PLANS, Dimensions, in_turn
 from .formulas import Formula
-from .guesses.decoder import Decoder, find_decoder
+from .guesses.decoder import find_decoder
 from .guesses.decoder_steps import sizes_for, steps
+from .guesses.roles import Decoder
 from .plan import Plan, Step, symbol
 
 _MOST_PLANS_FOR_A_STEP = 16

@@ -1,33 +1,11 @@
 """What each operand of the fused attention operators holds. Adding an operator is adding a row."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from ...analysis.graph import Graph, Node
+from .roles import Role
 
 MICROSOFT = "com.microsoft"
-
-
-class Role(Enum):
-    """What an input is to a decoder."""
-
-    TOKENS = auto()
-    """The new tokens: their ids or embeddings, or their queries, keys or values."""
-    CACHE = auto()
-    MASK = auto()
-    """1 for each token of the cache and the new ones that counts, and 0 for padding."""
-    BIAS = auto()
-    """Has an element for each pair of a new token and any token. Only its shape is guessed."""
-    POSITIONS = auto()
-    PAST_LENGTH = auto()
-    TOTAL_LENGTH = auto()
-    LAST_POSITION = auto()
-    """The total length less one."""
-    BEAM_WIDTH = auto()
-    BEAM_SOURCES = auto()
-    """For each token of the cache, the beam that it came from."""
-    CACHE_SWITCH = auto()
-    """Picks the branch of an If that reads the cache, or the one that does not."""
 
 
 @dataclass(frozen=True)

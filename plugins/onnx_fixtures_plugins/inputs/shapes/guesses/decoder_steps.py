@@ -11,8 +11,7 @@ import onnx_fixtures as fx
 from ...analysis.elements import Array
 from ...analysis.graph_inputs import Shape
 from ..plan import Plan, Step, symbol
-from .attention import Role
-from .decoder import Axis, Decoder, DecoderInput
+from .roles import Axis, Decoder, DecoderInput, Role
 
 _WISHES = ((1, 7), (5, 0), (3, 6))
 """New and past tokens, by data set: a decode step, a prompt, and several tokens after a cache.
