@@ -20,6 +20,7 @@ lint: $(VENV)/.dev $(VENV)/.tract
 	$(BIN)/mypy examples/quantize/quantize.py examples/tract-backend/onnx_fixtures_tract.py
 	$(BIN)/lint-imports --no-logo
 
+test-real: $(VENV)/.exporters
 test-browser test-installed test-real test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m $(@:test-%=%)
 
@@ -42,7 +43,7 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.ray: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.dev $(VENV)/.exporters $(VENV)/.ray: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@
 
