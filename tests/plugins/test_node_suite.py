@@ -6,8 +6,9 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.model.ready_outputs import as_expected
 from onnx_fixtures_plugins.node_suite import cases
-from samples import changed, load, stamps, statuses
+from samples import changed, load, stamps, statuses, use_plugin
 
 SUITE = "model.source = 'onnx:node'\n"
 
@@ -52,16 +53,36 @@ def test_filters_by_operator_and_opset(tree, official):
     assert "no member" in tree.run()["node"].message
 
 
-def test_refresh_follows_a_newer_onnx_and_run_does_not(tree, official, monkeypatch):
+def test_the_official_outputs_can_be_asked_for_twice(official):
+    sourced = as_expected(cases.load("test_neg"))
+    for _ in range(2):
+        np.testing.assert_array_equal(sourced.expected(None, sourced.inputs[0])["y"], -sourced.inputs[0]["x"])
+
+
+NEWER_ONNX = """
+import dataclasses, os
+from onnx_fixtures_plugins.model.ready_outputs import as_expected
+from onnx_fixtures_plugins.node_suite import cases
+
+def newer(installed=cases._cases):
+    if not os.environ.get("NEWER_ONNX"):
+        return installed()
+    found = dict(installed(), test_brand_new=installed()["test_sin"])
+    del found["test_exp"]
+    ((inputs, outputs),) = found["test_neg"].data_sets
+    found["test_neg"] = dataclasses.replace(found["test_neg"], data_sets=[(inputs, [outputs[0] * 2])])
+    return found
+
+cases._cases = newer
+"""
+
+
+def test_refresh_follows_a_newer_onnx_and_run_does_not(tree, monkeypatch):
+    use_plugin(tree, NEWER_ONNX)
     tree.add("node", recipe=SUITE + "suite.names = ['test_abs', 'test_neg', 'test_exp', 'test_brand_new']")
-    tree.run()
-    before, newer = tree.snapshot(), dict(official, test_brand_new=official["test_sin"])
-    del newer["test_exp"]
-    ((inputs, outputs),) = newer["test_neg"].data_sets
-    newer["test_neg"] = type(newer["test_neg"])(
-        **{**vars(newer["test_neg"]), "data_sets": [(inputs, [outputs[0] * 2])]}
-    )
-    monkeypatch.setattr(cases, "_cases", lambda: newer)
+    tree.run(jobs=1)
+    before = tree.snapshot()
+    monkeypatch.setenv("NEWER_ONNX", "1")
     assert tree.run().counts == {"unchanged": 3}
     expected = {
         "test_abs": "unchanged",
@@ -69,7 +90,7 @@ def test_refresh_follows_a_newer_onnx_and_run_does_not(tree, official, monkeypat
         "test_exp": "built",
         "test_neg": "refreshed",
     }
-    assert statuses(fx.refresh(tree.path / "node")) == expected
+    assert statuses(fx.refresh(tree.path / "node", jobs=1)) == expected
     assert not (tree.path / "node/test_exp").exists()
     assert not [name for name in changed(before, tree.snapshot()) if "test_abs" in name]
 

@@ -112,3 +112,24 @@ def test_one_backends_default_options_do_not_reach_another(tmp_path):
     tree = Tree(tmp_path, "[record.options]\nthreads = 2")
     tree.add("test_a", NEG, "[record]\nbackend = 'reference'")
     assert only(tree.run()).status == "built"
+
+
+def test_a_recipe_that_python_could_not_handle_fails_its_own_case(tree):
+    faults = {
+        "inputs.seed = " + "9" * 5000: "thousands of digits",
+        "matrix.a = [0x" + "f" * 5000 + "]": "thousands of digits",
+        "model.params.a = " + "[" * 150 + "]" * 150: "limit of 100 levels",
+        "model.params" + ".a" * 3000 + " = 1": "limit of 100 levels",
+        'model.source = "a\\u0000.onnx"': "NUL",
+        'inputs.values.x.file = "../a\\u0000/*.npy"': "NUL",
+    }
+    for number, recipe in enumerate(faults):
+        tree.add(f"test_{number}", NEG, recipe)
+    tree.add("test_healthy", NEG)
+    *failures, healthy = tree.run().cases
+    assert healthy.status == "built"
+    for result, words in zip(failures, faults.values(), strict=True):
+        assert words in result.message
+    tree.write("pipeline.toml", 'plugins = ["a\\u0000.py"]')
+    with pytest.raises(fx.UsageError, match="NUL"):
+        tree.run()

@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from onnx import ModelProto, TensorProto, helper
 
 from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._formats.graph import walk_tensors
+from onnx_fixtures._formats.model_parsing import refuse_pointer
 
 CHUNK = 2**20
+_LONGEST_POINTER = 1024  # By the specification of Git LFS.
 _PACKED_BITS = {
     "INT2": 2,
     "UINT2": 2,
@@ -46,10 +49,11 @@ def span_of(tensor: TensorProto) -> Span:
     keys = {entry.key: entry.value for entry in tensor.external_data}
     written = keys.get("location", "")
     location = posixpath.normpath(written.replace("\\", "/"))
-    if location.split("/")[0] in ("", ".", "..") or "\0" in location:
+    is_on_a_drive = bool(re.match(r"[A-Za-z]:/", location))
+    if location.split("/")[0] in ("", ".", "..") or is_on_a_drive or "\0" in location:
         raise CaseError(
             f"the data of tensor {tensor.name!r} lies outside the model's folder ({written!r}); "
-            "save the model with its data beside it"
+            "save the model again, with a location that is relative to its folder"
         )
     offset, length = keys.get("offset") or "0", keys.get("length") or "0"
     if not offset.isdecimal() or not length.isdecimal():
@@ -81,10 +85,13 @@ def point_at(tensor: TensorProto, span: Span) -> None:
 def check_span(span: Span, path: Path | None) -> None:
     if path is None or not path.is_file():
         raise CaseError(f"the model's data file {span.location} is missing; put it beside the model")
-    if (size := path.stat().st_size) < span.offset + span.length:
+    size = path.stat().st_size
+    if size < _LONGEST_POINTER:
+        refuse_pointer(path.read_bytes(), f"the model's data file {span.location}")
+    if size < span.offset + span.length:
         raise CaseError(
             f"the model's data file {span.location} has {size} bytes and needs {span.offset + span.length}: "
-            "it is truncated, or a Git LFS pointer"
+            "it is truncated; copy or export it again"
         )
 
 

@@ -39,6 +39,8 @@ def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
     form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
     if form == "protobuf":
         return parse_model(path.read_bytes(), path.name)
+    with open(path, "rb") as file:
+        refuse_pointer(file.read(100), path.name)
     try:
         with warnings.catch_warnings(action="ignore"):
             return onnx.load_model_from_string(path.read_text("utf-8-sig"), form)

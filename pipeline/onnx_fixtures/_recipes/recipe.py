@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from onnx_fixtures._api.errors import CaseError, UsageError
-from onnx_fixtures._api.limits import MAX_RECIPE_BYTES
+from onnx_fixtures._api.limits import MAX_RECIPE_BYTES, MAX_RECIPE_NESTING
 from onnx_fixtures._formats.layout import DEFAULTS
 from onnx_fixtures._recipes.registry import PluginSet, local_plugin
 from onnx_fixtures._recipes.tables import AUTO, TreeKeys, parse_table, pick
@@ -72,6 +72,7 @@ class Defaults:
         try:
             tables = read_recipe(path)
             keys = parse_table(pick(tables, TreeKeys), TreeKeys, "")
+            plugin_paths = [resolve(name, folder) for name in keys.plugins]
         except CaseError as error:
             raise UsageError(f"{path}: {error}") from error
         farther = Recipe() if at_top or keys.root else self.at(above)
@@ -79,9 +80,7 @@ class Defaults:
         if "plugins" in tables:
             if keys.plugins and not self._tree_code:
                 raise UsageError(f"{path} loads the plugin {keys.plugins[0]}, which --no-tree-code forbids")
-            plugins = plugins._replace(
-                local=tuple(local_plugin(resolve(name, folder)) for name in keys.plugins)
-            )
+            plugins = plugins._replace(local=tuple(map(local_plugin, plugin_paths)))
         if "disable_plugins" in tables:
             plugins = plugins._replace(disabled=tuple(map(str, keys.disable_plugins)))
         own = {name: table for name, table in tables.items() if name not in TreeKeys.__struct_fields__}
@@ -101,8 +100,14 @@ def read_recipe(path: str) -> dict[str, Any]:
         return _locate(tomllib.loads(text), os.path.dirname(path))  # type: ignore[no-any-return]
     except UnicodeDecodeError as error:
         raise CaseError(f"{name} is not UTF-8; save it as UTF-8, as TOML requires") from error
-    except (tomllib.TOMLDecodeError, RecursionError, OSError) as error:
+    except (tomllib.TOMLDecodeError, OSError) as error:
         raise CaseError(f"cannot read {name} as TOML: {error}{_look_alike(text, error)}") from error
+    except RecursionError as error:
+        raise CaseError(
+            f"cannot read {name}: it nests past the limit of {MAX_RECIPE_NESTING} levels"
+        ) from error
+    except ValueError as error:
+        raise CaseError(f"cannot read {name}: a number in it has thousands of digits") from error
 
 
 def _look_alike(text: str, error: Exception) -> str:
@@ -117,6 +122,8 @@ def _look_alike(text: str, error: Exception) -> str:
 
 def resolve(text: str, folder: str) -> str:
     """The path that a string means: relative to its recipe, or else to `folder`. Windows slashes work."""
+    if "\0" in text:
+        raise CaseError(f"the path {str(text)!r} holds a NUL character; remove it")
     return os.path.normpath(os.path.join(getattr(text, "folder", folder), text.replace("\\", "/")))
 
 
@@ -163,11 +170,16 @@ def _merge(farther: dict[str, Any], nearer: dict[str, Any], depth: int) -> dict[
     return merged
 
 
-def _locate(value: Any, folder: str) -> Any:
+def _locate(value: Any, folder: str, depth: int = 0) -> Any:
+    """Make each string a `Located`. What Python could not print or pickle later is refused here."""
+    if depth > MAX_RECIPE_NESTING:
+        raise RecursionError
     if isinstance(value, dict):
-        return {key: _locate(item, folder) for key, item in value.items()}
+        return {key: _locate(item, folder, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
-        return [_locate(item, folder) for item in value]
+        return [_locate(item, folder, depth + 1) for item in value]
+    if isinstance(value, int):
+        str(value)  # A hexadecimal number escapes the parser's limit on digits, and raises ValueError here.
     if isinstance(value, str):
         value = Located(value)
         value.folder = folder

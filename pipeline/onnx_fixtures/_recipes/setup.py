@@ -50,6 +50,8 @@ class Setup:
         self.keys = parse_table(host_tables, HostKeys, "")
         self.record = parse_table(pick(tables.get("record", {}), RecordOptions), RecordOptions, "record")
         self.source = tables.get("model", {}).get("source", "")
+        if isinstance(self.source, str) and "\0" in self.source:
+            raise CaseError("[model] source holds a NUL character; remove it")
         self.steps = []
         for stage in self.registry.stages:
             if stage.always or stage.name in tables:

@@ -25,7 +25,8 @@ def _cases() -> dict[str, Any]:
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),
         ):
-            return {case.name: case for case in collect_testcases()}
+            # Before onnx 1.23 the argument, an operator to filter by, has no default.
+            return {case.name: case for case in collect_testcases(None)}
     finally:
         np.random.set_state(state)
 
