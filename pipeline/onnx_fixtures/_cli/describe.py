@@ -1,105 +1,33 @@
-"""Cases and values as lines of text."""
+"""What `show` prints for a file, a data set, a case or a tree."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-from onnx import TypeProto, helper
-
-from onnx_fixtures._api.errors import CaseError, UsageError
-from onnx_fixtures._api.value import Value
-from onnx_fixtures._formats import codec, layout
-from onnx_fixtures._formats.bundle import decode_bundle
-from onnx_fixtures._formats.types import describe_type, describe_value, is_inexact
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._cli.files import holds_values, read_model_file, read_value_file
+from onnx_fixtures._cli.model_text import describe_model
+from onnx_fixtures._cli.value_text import content, short_hash, summary
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.types import describe_type
 from onnx_fixtures._tree.cases import Case, find_cases
 from onnx_fixtures._tree.lock import Lock, read_lock
 
 _MOST_ITEMS = 10
 
 
-def read_file(path: Path) -> list[tuple[str, Value]]:
-    """The named values in a .pb file.
-
-    The model beside its data set gives the type, which the file does not.
-    """
-    if path.suffix != ".pb":
-        raise UsageError(f"{path} is neither a .pb file nor a folder")
-    data = path.read_bytes()
-    if path.name in ("inputs.pb", "outputs.pb"):
-        return decode_bundle(data, path.name)
-    if declared := _declared_type(path.absolute()):
-        return [codec.decode(data, declared, path.name)]
-    try:
-        return [codec.decode(data, None, path.name)]
-    except CaseError:
-        tensors = helper.make_sequence_type_proto(TypeProto(tensor_type=TypeProto.Tensor()))
-        if not data.startswith(b"version") and (found := _as_sequence(data, tensors)):
-            return found
-        raise
-
-
-def _as_sequence(data: bytes, declared: TypeProto) -> list[tuple[str, Value]]:
-    try:
-        name, items = codec.decode(data, declared, "")
-    except CaseError:
-        return []
-    return [(name, items)] if items else []
-
-
-def _declared_type(path: Path) -> TypeProto | None:
-    role, _, number = path.stem.partition("_")
-    if role not in ("input", "output") or not number.isdecimal():
-        return None
-    try:
-        model = Case(path.parent.parent).model
-        return (model.inputs if role == "input" else model.outputs)[int(number)].type
-    except (CaseError, OSError, IndexError):
-        return None
-
-
 def describe_file(path: Path) -> Iterator[str]:
-    for name, value in read_file(path):
-        yield f"{name or '(no name)'}: {summary(value)}"
-        yield from _content(value, "  ")
-
-
-def _content(value: Value, indent: str) -> Iterator[str]:
-    if isinstance(value, np.ndarray):
-        shown = value.astype(np.float32) if value.dtype.kind == "V" and is_inexact(value.dtype) else value
-        yield from (indent + line for line in np.array2string(shown, threshold=200).splitlines())
-    elif isinstance(value, list | dict):
-        items = list(value.items() if isinstance(value, dict) else enumerate(value))
-        for key, item in items[:_MOST_ITEMS]:
-            is_scalar = isinstance(item, str | int | float)
-            yield f"{indent}{key!r}: {item!r}" if is_scalar else f"{indent}{key!r}: {summary(item)}"
-            yield from _content(item, indent + "  ")
-        if len(items) > _MOST_ITEMS:
-            yield f"{indent}... and {len(items) - _MOST_ITEMS} more"
-
-
-def summary(value: Value) -> str:
-    """A value's type and statistics."""
-    text = describe_value(value)
-    if not isinstance(value, np.ndarray) or not value.size:
-        return text
-    if value.dtype.kind == "O":
-        return f"{text}, {len(set(value.flat))} distinct"
-    if value.dtype.kind == "b":
-        return f"{text}, {value.sum()} of {value.size} true"
-    numbers = (abs(value) if value.dtype.kind == "c" else value).astype(np.float64)
-    finite = numbers[np.isfinite(numbers)]
-    if finite.size:
-        low, high = (
-            (value.min(), value.max())
-            if value.dtype.kind in "iu"
-            else (f"{finite.min():.6g}", f"{finite.max():.6g}")
-        )
-        with np.errstate(over="ignore", invalid="ignore"):
-            spread = f"mean {finite.mean():.4g}, std {finite.std():.4g}"
-        text += f", {'magnitudes ' * (value.dtype.kind == 'c')}from {low} to {high}, {spread}"
-    for kind, count in ("NaN", np.isnan(numbers).sum()), ("infinite", np.isinf(numbers).sum()):
-        text += f", {count} {kind}" if count else ""
-    return text
+    if holds_values(path):
+        for name, value in read_value_file(path):
+            yield f"{name or '(no name)'}: {summary(value)}"
+            yield from content(value, "  ")
+        return
+    model = read_model_file(path)
+    if path.suffix != ".ort":
+        yield from describe_model(model.proto)
+        return
+    yield f"an .ort model, whose graph cannot be read; {short_hash(model.to_bytes())}"
+    for role, slots in ("input", model.inputs), ("output", model.outputs):
+        yield from (f"  {role} {slot.name}: {describe_type(slot.type)}" for slot in slots)
 
 
 def describe_folder(folder: Path) -> Iterator[str]:
@@ -109,7 +37,8 @@ def describe_folder(folder: Path) -> Iterator[str]:
     elif files := [name for name in listing.files if name.endswith(".pb") and "/" not in name]:
         for name in layout.natural_order(files):
             yield from (
-                f"{name}: {key or '(no name)'}: {summary(value)}" for key, value in read_file(folder / name)
+                f"{name}: {key or '(no name)'}: {summary(value)}"
+                for key, value in read_value_file(folder / name)
             )
     else:
         yield from (f"{case.name}: {len(case.data_sets)} data set(s)" for case in find_cases(folder))

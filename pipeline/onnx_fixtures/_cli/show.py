@@ -1,4 +1,4 @@
-"""show: a case, or a .pb file."""
+"""show: a case, a model file or a .pb file."""
 
 import click
 
@@ -6,9 +6,10 @@ import click
 @click.command()
 @click.argument("path", type=click.Path(exists=True))
 def show(path: str) -> None:
-    """Describe a case or a .pb file.
+    """Describe a case, a model file or a .pb file.
 
-    For a case: its signature, data sets, provenance and warnings. For a file: its values and statistics.
+    For a case: its signature, data sets, provenance and warnings. For a model: a line for each node and
+    weight, which suits Git's textconv. For a .pb file: its values and statistics.
     """
     from pathlib import Path
 
