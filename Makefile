@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-browser test-installed test-ray test-real test-slow bench bench-inputs bench-large
+.PHONY: demo test lint test-oldest test-browser test-installed test-ray test-real test-slow bench bench-inputs bench-large
 
 demo: $(VENV)/.base
 	$(BIN)/onnx-fixtures run testcases --out build
@@ -23,6 +23,17 @@ lint: $(VENV)/.dev $(VENV)/.tract
 test-real: $(VENV)/.exporters
 test-browser test-installed test-real test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m $(@:test-%=%)
+
+# The tests, with each dependency at the lowest version that pyproject.toml admits.
+test-oldest: $(VENV)-oldest/.base
+	$(VENV)-oldest/bin/pytest
+	$(VENV)-oldest/bin/pytest -m slow tests/plugins/test_node_suite.py
+
+$(VENV)-oldest/.base: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -nE 's/.*"([A-Za-z0-9_-]+)>=([0-9.]+)".*/\1==\2/p' pyproject.toml > $(@D)/oldest.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/oldest.txt --editable '.[dev,hub]'
+	touch $@
 
 # Ray looks up outside addresses as it starts, so it gets a network of loopback alone.
 test-ray: $(VENV)/.dev $(VENV)/.ray

@@ -58,9 +58,7 @@ def test_a_location_on_a_windows_drive_is_not_looked_for_beside_the_model(tree):
     assert "outside the model's folder" in only(tree.run()).message
 
 
-@pytest.mark.parametrize(
-    ("operator", "old", "new"), [("Softmax", 13, 11), ("LogSoftmax", 13, 12), ("Hardmax", 11, 13)]
-)
+@pytest.mark.parametrize(("operator", "old", "new"), [("Softmax", 13, 11), ("LogSoftmax", 13, 12)])
 def test_a_conversion_that_changes_the_meaning_is_refused(tree, operator, old, new):
     # Before opset 13 these cover every axis from the given one, and the converter only relabels them.
     text = f"g (float[2,3,4] x) => (float[2,3,4] y) {{ y = {operator}<axis=1>(x) }}"

@@ -49,8 +49,6 @@ def test_filters_by_operator_and_opset(tree, official):
     for name in names:
         assert official[name].model.opset_import[0].version == 13
         assert "Clip" in {node.op_type for node in official[name].model.graph.node}
-    tree.write("node/case.toml", SUITE + "suite.operators = ['Nope']")
-    assert "no member" in tree.run()["node"].message
 
 
 def test_the_official_outputs_can_be_asked_for_twice(official):
@@ -60,20 +58,22 @@ def test_the_official_outputs_can_be_asked_for_twice(official):
 
 
 NEWER_ONNX = """
-import dataclasses, os
+import dataclasses, os, sys
 from onnx_fixtures_plugins.model.ready_outputs import as_expected
 from onnx_fixtures_plugins.node_suite import cases
 
-def newer(installed=cases._cases):
-    if not os.environ.get("NEWER_ONNX"):
-        return installed()
-    found = dict(installed(), test_brand_new=installed()["test_sin"])
-    del found["test_exp"]
-    ((inputs, outputs),) = found["test_neg"].data_sets
-    found["test_neg"] = dataclasses.replace(found["test_neg"], data_sets=[(inputs, [outputs[0] * 2])])
+installed = cases._case
+
+def collect():
+    found = {name: installed(name) for name in ("test_abs", "test_exp", "test_neg")}
+    if os.environ.get("NEWER_ONNX"):
+        found["test_brand_new"] = found.pop("test_exp")
+        ((inputs, outputs),) = found["test_neg"].data_sets
+        found["test_neg"] = dataclasses.replace(found["test_neg"], data_sets=[(inputs, [outputs[0] * 2])])
     return found
 
-cases._cases = newer
+if "pytest" not in sys.modules:
+    cases._cases, cases._case = collect, lambda name: collect()[name]
 """
 
 

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 # Libraries that the bundled plugins import only once a case needs them.
 _COMMON_LIBRARIES = frozenset({"PIL", "onnx_ir", "onnxruntime", "psutil"})
+# Importing one of these makes test cases. They would hold stray memory unless the node suite imports it.
+_NEVER_AHEAD = ("onnx.backend.test.case.node.",)
 
 
 class Imports(NamedTuple):
@@ -80,7 +82,7 @@ def new_imports() -> Imports:
         return Imports()
     common, other = [], []
     for name, module in list(sys.modules.items()):
-        if name not in _watch.modules and "__main__" not in name:
+        if name not in _watch.modules and "__main__" not in name and not name.startswith(_NEVER_AHEAD):
             file = getattr(module, "__dict__", {}).get("__file__")
             if isinstance(file, str) and _watch.is_installed(file):
                 package = name.partition(".")[0]

@@ -1,7 +1,10 @@
 """The official cases, as models and values."""
 
+import contextlib
+import importlib
+import pkgutil
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 from unittest import mock
@@ -9,14 +12,41 @@ from unittest import mock
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case import node as official
 
 import onnx_fixtures as fx
 
 
 @cache
 def _cases() -> dict[str, Any]:
-    """Making them takes seconds, once in each worker."""
+    """Making them all takes seconds."""
+    with _repeatably():
+        # Before onnx 1.23 the argument, an operator to filter by, has no default.
+        return {case.name: case for case in official.collect_testcases(None)}
+
+
+def _case(name: str) -> Any:
+    """onnx makes an operator's cases as its module is imported, so modules named like the case go first."""
+    if not _made(name):
+        letters = name.removeprefix("test_").replace("_", "").lower()
+        with _repeatably():
+            for module in _module_names():
+                if letters.startswith(module.replace("_", "")):
+                    importlib.import_module(f"{official.__name__}.{module}")
+    return _made(name) or _cases().get(name)
+
+
+def _made(name: str) -> Any:
+    return next((case for case in official._NodeTestCases if case.name == name), None)
+
+
+@cache
+def _module_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(official.__path__)]
+
+
+@contextlib.contextmanager
+def _repeatably() -> Iterator[None]:
     state = np.random.get_state()
     try:
         # Some cases take inputs from np.empty, which would put stray memory into their files.
@@ -25,8 +55,7 @@ def _cases() -> dict[str, Any]:
             warnings.catch_warnings(action="ignore"),
             np.errstate(all="ignore"),
         ):
-            # Before onnx 1.23 the argument, an operator to filter by, has no default.
-            return {case.name: case for case in collect_testcases(None)}
+            yield
     finally:
         np.random.set_state(state)
 
@@ -43,7 +72,7 @@ def members() -> list[fx.SuiteMember]:
 
 
 def load(name: str) -> fx.SourcedModel:
-    if not (case := _cases().get(name)):
+    if not (case := _case(name)):
         raise fx.CaseError(
             f"onnx {onnx.__version__} has no node test {name}; `refresh` follows the installed onnx"
         )
