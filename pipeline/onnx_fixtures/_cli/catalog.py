@@ -10,6 +10,8 @@ import click
 if TYPE_CHECKING:
     from onnx_fixtures._recipes.registry import Registry
 
+_MOST_NAMES = 20
+
 _path = click.argument("path", default=".", type=click.Path(exists=True, file_okay=False))
 _no_tree_code = click.option(
     "--no-tree-code", is_flag=True, help="Refuse to load plugin files that the tree names."
@@ -42,7 +44,8 @@ def plugins(path: str, no_tree_code: bool) -> None:
             if registry.provider(record) == plugin:
                 names.setdefault(kind, []).append(name)
         for kind, declared in names.items():
-            click.echo(printable(f"  {kind}: {', '.join(declared)}"))
+            more = f" and {len(declared) - _MOST_NAMES} more" if len(declared) > _MOST_NAMES else ""
+            click.echo(printable(f"  {kind}: {', '.join(declared[:_MOST_NAMES])}{more}"))
     click.echo(printable(f"Stage order: {' -> '.join(stage.name for stage in registry.stages)}"))
 
 

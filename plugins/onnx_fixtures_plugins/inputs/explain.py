@@ -13,7 +13,7 @@ from .analysis.graph_inputs import GraphInput, shape_of, show_dims
 from .feeds import Feed, Feeds, Picture
 from .search import Found, Refused
 from .shapes.plan import open_dims
-from .values.draw import USUAL, pool_for
+from .values.pools import USUAL, pool_for
 
 _MOST_SUSPECTS = 4
 

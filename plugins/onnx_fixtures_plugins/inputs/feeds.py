@@ -23,7 +23,8 @@ from .shapes.plan import Plan, symbol
 from .shapes.planner import Given, Planner
 from .values.constraints import Constraint
 from .values.derive import derive
-from .values.draw import Style, derived, generator
+from .values.draw import Draw, derived, generator
+from .values.pools import Style
 
 Constraints = dict[str, Constraint | None]
 
@@ -230,10 +231,8 @@ class Feeds:
             styles[graph_input.name] = own = _for_shape(style, shape, plan)
             if graph_input.dims != shape:
                 graph_input = replace(graph_input, dims=self._dims(graph_input, self.named))
-            rng = self._rng(graph_input, attempt)
-            values[graph_input.name] = derived(
-                graph_input, shape, constraints[graph_input.name], own, rng, self.number + attempt
-            )
+            draw = Draw(study.seed, self.number, attempt)
+            values[graph_input.name] = derived(graph_input, shape, constraints[graph_input.name], own, draw)
             if decoder:
                 clear_spare_room(decoder, plan, graph_input.name, values[graph_input.name])
         return Feed(

@@ -14,7 +14,7 @@ from .analysis.graph import operators
 from .analysis.graph_inputs import declared_dims
 from .feeds import Feed, Feeds
 from .shapes.plan import Plan
-from .values.draw import USUAL, Style
+from .values.pools import USUAL, Style
 
 _CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
 _BINARY = Style(floats=(0, 1), integers=(0, 1), preferences=False)

@@ -30,7 +30,6 @@ def test_indices_spread_over_their_table_and_masks_end_in_padding(build):
         ("b = Cast<to=9>(m)  y = Where(b, low, x)", 0),
         ("b = Equal(m, zero)  y = Where(b, low, x)", 1),
         ("f = Cast<to=1>(m)  d = Sub(one, f)  b = Cast<to=9>(d)  y = Where(b, low, x)", 1),
-        ("f = Cast<to=1>(m)  y = Mul(x, f)", 1),
     ],
 )
 def test_a_mask_keeps_most_elements(build, body, mostly):

@@ -38,6 +38,7 @@ class Facts:
         self.shapes = shapes
         self._named = named
         self._constants: dict[Value, Array | None] = {graph.values[k]: v for k, v in given.items()}
+        self._starts: dict[Node, list[int]] = {}
 
     @cached_property
     def inferred(self) -> dict[tuple[int, str], Dims]:
@@ -70,6 +71,17 @@ class Facts:
         if (tensor := self.graph.tensor(value)) is not None:
             return tuple(tensor.dims)
         return self.inferred.get((value.scope, value.name))
+
+    def starts_of_parts(self, concat: Node, axis: int) -> list[int]:
+        """Where each input of a Concat starts, and where the last ends. The list stops at an unknown size."""
+        if concat not in self._starts:
+            starts = self._starts[concat] = [0]
+            for part in concat.inputs:
+                shape = self.shape(part)
+                if not shape or (size := shape[axis]) is None:
+                    break
+                starts.append(starts[-1] + size)
+        return self._starts[concat]
 
     def _declared(self, value: Value) -> Sizes | None:
         """The shape stated for this value, or for one that follows from it with the same shape."""

@@ -150,6 +150,12 @@ class Graph:
         return value.stored
 
     @cached_property
+    def opsets(self) -> dict[str, int]:
+        """The imported version of each domain."""
+        imports = self.model.opset_import
+        return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in imports}
+
+    @cached_property
     def declared(self) -> dict[str, onnx.ValueInfoProto]:
         """What the main graph states about its values."""
         graph = self.model.graph

@@ -1,4 +1,4 @@
-"""Demands as the built-in rules refine them, and how two of them combine."""
+"""A rule's demand on its way back to the graph's inputs, and how two of them combine."""
 
 from __future__ import annotations
 
@@ -10,14 +10,7 @@ import numpy as np
 
 import onnx_fixtures as fx
 
-from ..analysis.elements import Array
-
 Interval = tuple[float, float]
-
-MASK = (1, 0)
-"""Favourites for a mask when the graph does not show which value keeps an element."""
-MOSTLY_ONE = (1, 1, 1, 0)
-MOSTLY_ZERO = (0, 0, 0, 1)
 
 WIDEST_TABLE = 512
 """Columns are told apart in tables up to this wide."""
@@ -28,45 +21,62 @@ _MOST_VALUES = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Constraint(fx.Demand):
-    """A demand with preferences, which yield to its bounds and are dropped if they do not work."""
+    """The demands of one or more nodes, with a record of who asked."""
 
-    gap: Interval | None = None
-    """No element lies strictly between these. Unlike the preferences, it always holds."""
-    span: Interval | None = None
-    """The preferred range."""
-    favourites: Sequence[Any] = ()
-    """The preferred values."""
-    sample: Callable[[np.random.Generator], Array] | None = None
-    """Draws the whole operand, where its elements depend on each other."""
     columns: Mapping[int, Constraint] | None = None
-    """Further needs, by position along the last axis."""
     reasons: tuple[str, ...] = ()
+    sampler: str = ""
+    """Names the random stream of `sample`. Inputs that hold parts of one sample must draw the same one."""
 
     @property
-    def is_mask(self) -> bool:
-        return len(self.favourites) in (2, 4) and set(self.favourites) == {0, 1}
+    def is_bounded(self) -> bool:
+        return self.low is not None and self.high is not None
+
+    @property
+    def floor(self) -> float | None:
+        """The lower bound, or else the upper end of the gap: a bound that keeps out of the gap."""
+        return self.gap[1] if self.gap and self.low is None else self.low
 
 
-def attributed(demand: fx.Demand, label: str) -> Constraint:
-    """The demand as a need whose reason names the node that asked."""
+def attributed(demand: fx.Demand, label: str, operand: int) -> Constraint:
+    """The demand as a constraint whose reason names the node that asked."""
     reason = f"{demand.reason} ({label})" if demand.reason else f"asked for by {label}"
-    return Constraint(**{**vars(demand), "include": tuple(demand.include), "reasons": (reason,)})
+    sampler = f"{label} {operand}" if demand.sample else ""
+    return _constraint(demand, reasons=(reason,), sampler=sampler)
+
+
+def _constraint(demand: fx.Demand, **more: Any) -> Constraint:
+    fields = vars(demand) | more
+    # A rule may give arrays, which have no truth value.
+    fields["include"], fields["favourites"] = _plain(demand.include), _plain(demand.favourites)
+    if demand.choices is not None:
+        fields["choices"] = _plain(demand.choices)
+    if demand.columns:
+        fields["columns"] = {position: _constraint(column) for position, column in demand.columns.items()}
+    return Constraint(**fields)
+
+
+def _plain(items: Sequence[Any]) -> Sequence[Any]:
+    return items.tolist() if isinstance(items, np.ndarray) else items
 
 
 def merge(first: Constraint | None, second: Constraint | None) -> Constraint | None:
-    return first or second if first is None or second is None else both(first, second)
+    if first is None or second is None:
+        return first or second
+    return both(first, second)
 
 
 def both(first: Constraint, second: Constraint) -> Constraint:
-    """What satisfies the two needs. Where nothing does, the first wins."""
+    """What satisfies the two constraints. Where nothing does, the first wins."""
     if first is second:
         return first
     low, high = _tighter(max, first.low, second.low), _tighter(min, first.high, second.high)
     if low is not None and high is not None and low > high:
         low, high = first.low, first.high
     columns = dict(first.columns or {})
-    for position, constraint in (second.columns or {}).items():
-        columns[position] = both(columns[position], constraint) if position in columns else constraint
+    for position, column in (second.columns or {}).items():
+        columns[position] = both(columns[position], column) if position in columns else column
+    sampled = first if first.sample else second
     return Constraint(
         low=low,
         high=high,
@@ -75,8 +85,11 @@ def both(first: Constraint, second: Constraint) -> Constraint:
         value=second.value if first.value is None else first.value,
         gap=_hull(first.gap, second.gap),
         span=_hull(first.span, second.span),
-        favourites=_favourites(first, second),
-        sample=first.sample or second.sample,
+        favourites=_union(first.favourites, second.favourites),
+        mask=first.mask or second.mask,
+        ties=first.ties or second.ties,
+        sample=sampled.sample,
+        sampler=sampled.sampler,
         columns=columns or None,
         reasons=_distinct(first.reasons + second.reasons),
     )
@@ -89,22 +102,30 @@ def merge_all(constraints: Iterable[Constraint | None]) -> Constraint | None:
     return merged
 
 
+def column_of(constraint: Constraint, position: int) -> Constraint:
+    """What holds at one position along the last axis."""
+    shared = replace(constraint, columns=None, value=None, sample=None)
+    own = (constraint.columns or {}).get(position)
+    return shared if own is None else both(shared, own)
+
+
 def without_columns(constraint: Constraint) -> Constraint:
-    """One need for every element, for when the columns can no longer be told apart."""
+    """One constraint for every element, for when the columns can no longer be told apart."""
     if not constraint.columns:
         return constraint
     return merge_all([replace(constraint, columns=None), *constraint.columns.values()]) or constraint
 
 
 def elementwise(constraint: Constraint) -> Constraint:
-    """The part of a need that holds for each element, wherever it is placed."""
+    """The part of a constraint that holds for each element, wherever it is placed."""
     if constraint.value is not None:
         values = np.asarray(constraint.value)
-        same = values.size and (values == values.flat[0]).all()
-        constraint = replace(
-            constraint, value=None, choices=values.ravel()[:1].tolist() if same else constraint.choices
-        )
-    return without_columns(constraint if constraint.sample is None else replace(constraint, sample=None))
+        is_uniform = values.size and (values == values.flat[0]).all()
+        choices = values.ravel()[:1].tolist() if is_uniform else constraint.choices
+        constraint = replace(constraint, value=None, choices=choices)
+    if constraint.sample is not None:
+        constraint = replace(constraint, sample=None)
+    return without_columns(constraint)
 
 
 def _distinct(reasons: tuple[str, ...]) -> tuple[str, ...]:
@@ -116,7 +137,9 @@ def _distinct(reasons: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _tighter(pick: Callable[[float, float], float], a: float | None, b: float | None) -> float | None:
-    return b if a is None else a if b is None else pick(a, b)
+    if a is None or b is None:
+        return b if a is None else a
+    return pick(a, b)
 
 
 def _hull(a: Interval | None, b: Interval | None) -> Interval | None:
@@ -134,8 +157,3 @@ def _union(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
     if not a or not b or len(a) >= _MOST_VALUES:
         return a or b
     return tuple(dict.fromkeys([*a, *b[:_MOST_VALUES]]))
-
-
-def _favourites(first: Constraint, second: Constraint) -> Sequence[Any]:
-    masks = [constraint.favourites for constraint in (first, second) if constraint.is_mask]
-    return max(masks, key=len) if masks else _union(first.favourites, second.favourites)

@@ -13,113 +13,91 @@ from ..analysis.graph import Node, Value
 from ..analysis.graph_inputs import GraphInput
 from .constraints import Constraint, attributed, merge
 from .operand import NodeOperand
-from .propagation import PROPAGATORS
-from .rules import RULES
+from .propagation import PROPAGATORS, results_that_reach
+from .reading import cast_target
 
-PluginRules = Callable[[str, str], Sequence[fx.OperatorRule]]
+Rules = Callable[[str, str], Sequence[fx.OperatorRule]]
+"""Gives the rules for a domain and an operator."""
 
 _BOOL = np.dtype(bool)
 
 
-def derive(
-    facts: Facts, graph_inputs: Iterable[GraphInput], plugin_rules: PluginRules
-) -> dict[str, Constraint | None]:
-    """Each input's need. Only the values that a need could be carried back from are visited, once each."""
-    constraints: dict[Value, Constraint | None] = {}
-    for graph_input in graph_inputs:
-        # A value is pushed twice: to find what follows it, and then, with its sites, to sum them up.
+def derive(facts: Facts, graph_inputs: Iterable[GraphInput], rules: Rules) -> dict[str, Constraint | None]:
+    """Each input's constraint. Only the values that one could be carried back from are visited, once each."""
+    walk = _Walk(facts, rules)
+    return {graph_input.name: walk.from_input(graph_input) for graph_input in graph_inputs}
+
+
+class _Walk:
+    def __init__(self, facts: Facts, rules: Rules) -> None:
+        self._facts = facts
+        self._rules = rules
+        self._rules_by_operand: dict[tuple[str, str], dict[int, fx.OperatorRule]] = {}
+        self._constraints: dict[Value, Constraint | None] = {}
+
+    def from_input(self, source: GraphInput) -> Constraint | None:
+        """Go down the graph, and sum up each value's constraint once those after it are known."""
+        start = self._facts.graph.values[source.name]
+        # A value is pushed twice: to find the operands that read it, and then with them, to sum them up.
         stack: list[tuple[Value, np.dtype[Any] | None, list[NodeOperand] | None]]
-        stack = [(facts.graph.values[graph_input.name], graph_input.dtype, None)]
+        stack = [(start, source.dtype, None)]
         while stack:
             value, dtype, operands = stack.pop()
             if operands is not None:
                 for operand in operands:
-                    constraints[value] = merge(
-                        constraints[value], _constraint_at(operand, constraints, plugin_rules)
-                    )
-            elif value not in constraints:
-                constraints[value] = None
+                    self._constraints[value] = merge(self._constraints[value], self._at(operand))
+            elif value not in self._constraints:
+                self._constraints[value] = None
                 operands = [
-                    NodeOperand(facts, node, index, dtype, graph_input)
+                    NodeOperand(node, index, self._facts, dtype, source)
                     for node, index in value.uses
-                    if node.op in PROPAGATORS
-                    or (node.domain, node.op, index) in RULES
-                    or plugin_rules(node.domain, node.op)
+                    if node.op in PROPAGATORS or self._rule(node, index)
                 ]
                 stack.append((value, dtype, operands))
                 for operand in operands:
-                    stack += [
-                        (result, _result_type(operand), None)
-                        for result in _carried(operand.node, operand.index)
-                    ]
-    return {
-        graph_input.name: constraints[facts.graph.values[graph_input.name]] for graph_input in graph_inputs
-    }
+                    for result in results_that_reach(operand.node, operand.index):
+                        stack.append((result, _result_type(operand), None))
+        return self._constraints[start]
 
+    def _rule(self, node: Node, index: int) -> fx.OperatorRule | None:
+        key = node.domain, node.op
+        if key not in self._rules_by_operand:
+            self._rules_by_operand[key] = {rule.operand: rule for rule in self._rules(*key)}
+        return self._rules_by_operand[key].get(index)
 
-def _carried(node: Node, index: int) -> list[Value]:
-    """The results whose needs reach this operand."""
-    entry = PROPAGATORS.get(node.op)
-    if entry is None or (entry[0] is not None and index not in entry[0]):
-        return []
-    return node.outputs if node.op == "Split" else node.outputs[:1]
+    def _at(self, operand: NodeOperand) -> Constraint | None:
+        """What the node's own rule asks of an operand, and what later nodes ask through the node."""
+        carried = self._carried(operand)
+        rule = self._rule(operand.node, operand.index)
+        own = _ask(rule, operand) if rule else None
+        if own is not None and carried is not None and _states_values(carried):
+            # What comes after this node knows better which values are interesting.
+            own = _without_taste(own)
+        return merge(own, carried)
+
+    def _carried(self, operand: NodeOperand) -> Constraint | None:
+        carried = None
+        for position, result in enumerate(results_that_reach(operand.node, operand.index)):
+            after = self._constraints[result]
+            if after is None:
+                continue
+            if after.ties:
+                after = replace(after, ties=None)  # The axis may be another one before this node.
+            operand.result = position
+            try:
+                carried = merge(carried, PROPAGATORS[operand.op_type].carry(operand, after))
+            except MALFORMED:
+                continue
+        return carried
 
 
 def _result_type(operand: NodeOperand) -> np.dtype[Any] | None:
-    if operand.node.op in ("Cast", "CastLike"):
-        return operand.cast_target() or operand.dtype
-    return _BOOL if operand.node.op in ("Equal", "Greater") else operand.dtype
+    if operand.op_type in ("Cast", "CastLike"):
+        return cast_target(operand) or operand.dtype
+    return _BOOL if operand.op_type in ("Equal", "Greater") else operand.dtype
 
 
-def _constraint_at(
-    operand: NodeOperand, constraints: dict[Value, Constraint | None], plugin_rules: PluginRules
-) -> Constraint | None:
-    node = operand.node
-    carried = None
-    for position, result in enumerate(_carried(node, operand.index)):
-        if (after := constraints[result]) is not None:
-            operand.result = position
-            try:
-                carried = merge(carried, PROPAGATORS[node.op][1](operand, after))
-            except MALFORMED:
-                continue
-    if theirs := [rule for rule in plugin_rules(node.domain, node.op) if rule.operand == operand.index]:
-        for rule in theirs:
-            carried = merge(_plugin_constraint(rule, operand), carried)
-        return carried
-    own = _built_in_constraint(operand)
-    if own is not None and carried is not None and _states_values(carried):
-        # What comes after this node knows better than its own taste which values are interesting.
-        if (
-            all(part is None for part in (own.low, own.high, own.gap, own.choices, own.value))
-            and not own.include
-        ):
-            return carried
-        own = replace(own, span=None, favourites=())
-    return merge(own, carried)
-
-
-def _states_values(constraint: Constraint) -> bool:
-    return bool(
-        constraint.span
-        or constraint.favourites
-        or constraint.columns
-        or (constraint.low is not None and constraint.high is not None)
-    )
-
-
-def _built_in_constraint(operand: NodeOperand) -> Constraint | None:
-    rule = RULES.get((operand.node.domain, operand.node.op, operand.index))
-    if rule is None:
-        return None
-    try:
-        demand = rule(operand)
-    except MALFORMED:
-        return None
-    return None if demand is None else attributed(demand, operand.node.label)
-
-
-def _plugin_constraint(rule: fx.OperatorRule, operand: NodeOperand) -> Constraint | None:
+def _ask(rule: fx.OperatorRule, operand: NodeOperand) -> Constraint | None:
     demand: object = rule.rule(operand)
     if demand is None:
         return None
@@ -128,4 +106,21 @@ def _plugin_constraint(rule: fx.OperatorRule, operand: NodeOperand) -> Constrain
             f"the rule for operand {rule.operand} of {rule.op_type} returned a {type(demand).__name__}; "
             "it must return an onnx_fixtures.Demand or None"
         )
-    return attributed(demand, operand.node.label)
+    return attributed(demand, operand.node.label, operand.index)
+
+
+def _states_values(constraint: Constraint) -> bool:
+    preferences = constraint.span, constraint.favourites, constraint.mask, constraint.columns
+    return constraint.is_bounded or any(preferences)
+
+
+def _without_taste(constraint: Constraint) -> Constraint | None:
+    """The constraint without its choice of usual values, or None if that leaves nothing."""
+    columns = {}
+    for position, column in (constraint.columns or {}).items():
+        if kept := _without_taste(column):
+            columns[position] = kept
+    limits = constraint.low, constraint.high, constraint.gap, constraint.choices, constraint.value
+    if all(limit is None for limit in limits) and not constraint.include and not columns:
+        return None
+    return replace(constraint, span=None, favourites=(), mask=None, columns=columns or None)

@@ -1,42 +1,21 @@
-"""Turn a need into values."""
+"""Turn a constraint into values."""
 
 import hashlib
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..analysis.elements import Array, Element, convert, element
+from ..analysis.elements import Array, convert, element
 from ..analysis.graph_inputs import GraphInput, Shape, check_size, compose, fits
-from .constraints import Constraint, Interval, both
-
-WORDS = ("apple", "Bridge", "cloud", "DELTA", "ember", "forest", "Garden", "harbor", "island", "café", "猫")
+from .constraints import Constraint, both
+from .pools import Pool, Style, pool_for
 
 _STRATIFIED_UP_TO = 16
 _PIECE = 2**20
-
-
-@dataclass(frozen=True)
-class Style:
-    """What to draw where the graph leaves a choice. Each attempt has one."""
-
-    floats: Interval = (-1, 1)
-    integers: Interval = (0, 9)
-    preferences: bool = True
-    """Whether to follow what the rules prefer, and not only what they require."""
-    lengths: bool = False
-    """Whether a vector of integers is taken for the lengths of another input's rows."""
-    scatter: bool = False
-    """Whether each row of unrestricted floats gets an order of magnitude of its own."""
-    sizes: Shape = ()
-    """Sizes from a declared output, for short integer vectors that may decide it in some indirect way."""
-
-
-USUAL = Style()
+_MOST_TIES = 64
 
 
 class _Digest(np.random.bit_generator.ISeedSequence):
@@ -58,178 +37,76 @@ def generator(seed: int, name: str, data_set: int, attempt: int) -> np.random.Ge
 
 
 @dataclass(frozen=True)
-class Pool:
-    """Where elements come from: a list if there is one, else a range."""
+class Draw:
+    """One attempt at the values of one data set."""
 
-    low: float = 0
-    high: float = 0
-    listed: Sequence[Any] = ()
-    mask: bool = False
-    gap: Interval | None = None
-    include: Sequence[Any] = ()
+    seed: int
+    data_set: int
+    attempt: int
 
-    def hint(self) -> str:
-        """The nearest thing in a recipe's words."""
-        if self.listed:
-            distinct = list(dict.fromkeys(self.listed))
-            return f"choice = {json.dumps(distinct[:8], ensure_ascii=False)}"
-        return f"range = [{_number(self.low)}, {_number(self.high)}]"
+    def generator(self, name: str) -> np.random.Generator:
+        return generator(self.seed, name, self.data_set, self.attempt)
 
-    def __str__(self) -> str:
-        if self.mask:
-            return f"0 and 1, mostly {self.listed[0]}"
-        text = (
-            f"one of {_some(self.listed)}" if self.listed else f"{_number(self.low)} to {_number(self.high)}"
-        )
-        if self.gap and not self.listed:
-            text += f", not between {_number(self.gap[0])} and {_number(self.gap[1])}"
-        return f"{text}, with {_some(self.include)}" if self.include else text
-
-
-def _number(item: Any) -> str:
-    return f"{item:.6g}" if isinstance(item, float) else repr(item)
-
-
-def _some(items: Sequence[Any]) -> str:
-    distinct = list(dict.fromkeys(items))
-    return ", ".join(map(_number, distinct[:6])) + (", ..." if len(distinct) > 6 else "")
-
-
-def pool_for(constraint: Constraint | None, dtype: np.dtype[Any], style: Style, lone: bool = False) -> Pool:
-    """Settle a need for one element type. `lone` says that the input is a single number."""
-    return (
-        _unrestricted(dtype, style, lone) if constraint is None else _settled(constraint, dtype, style, lone)
-    )
-
-
-@lru_cache(maxsize=256)
-def _unrestricted(dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
-    return _settled(Constraint(), dtype, style, lone)
-
-
-def _settled(constraint: Constraint, dtype: np.dtype[Any], style: Style, lone: bool) -> Pool:
-    limits = element(dtype)
-    if not style.preferences:
-        constraint = replace(constraint, span=None, favourites=(), include=())
-    low, high = _bounds(constraint, limits)
-
-    def allowed(items: Sequence[Any]) -> list[Any]:
-        return _allowed(items, limits, low, high, constraint.gap) if len(items) else []
-
-    if constraint.choices is not None and (choices := allowed(constraint.choices)):
-        return Pool(listed=choices, include=[item for item in allowed(constraint.include) if item in choices])
-    # A table's whole range says more about an input than a mask or a comparison that also reads it.
-    is_table = (
-        limits.kind == "int" and constraint.low is not None and constraint.high is not None and high - low > 1
-    )
-    favourites = [] if is_table else allowed(constraint.favourites)
-    if constraint.is_mask and len(set(favourites)) == 2:
-        majority = int(2 * sum(favourites) >= len(favourites))
-        return Pool(listed=(majority, 1 - majority), mask=True)
-    include = allowed(constraint.include)
-    if favourites or limits.kind in ("string", "bool"):
-        return Pool(listed=favourites or (WORDS if limits.kind == "string" else (1, 0)), include=include)
-    if constraint.low is not None and constraint.high is not None and (is_table or constraint.span is None):
-        return Pool(low, high, gap=constraint.gap, include=include)
-    start, end = constraint.span or _default_span(dtype, style, lone and not include)
-    if limits.kind == "int":
-        start, end = math.floor(start), math.ceil(end)
-    # A span that a bound cuts off keeps its width on the other side.
-    if start < low and (constraint.span is None or end <= low):
-        end = max(end, low + end - start)
-    elif end > high and (constraint.span is None or start >= high):
-        start = min(start, high - end + start)
-    return Pool(max(start, low), min(end, high), gap=constraint.gap, include=include)
-
-
-def _bounds(constraint: Constraint, limits: Element) -> Interval:
-    low = limits.least if constraint.low is None else min(max(constraint.low, limits.least), limits.most)
-    high = limits.most if constraint.high is None else max(min(constraint.high, limits.most), low)
-    if limits.kind == "int":
-        return math.ceil(low), max(math.ceil(low), math.floor(high))
-    return (0, 1) if limits.kind == "bool" else (low, high)
-
-
-def _default_span(dtype: np.dtype[Any], style: Style, lone: bool) -> Interval:
-    limits = element(dtype)
-    if limits.kind != "int":
-        return (0.5, 1.5) if lone and style == USUAL else style.floats
-    if style != USUAL:
-        return style.integers
-    return (limits.least, limits.most) if dtype.itemsize == 1 else (1, 5) if lone else style.integers
-
-
-def _allowed(
-    items: Sequence[Any], limits: Element, low: float, high: float, gap: Interval | None
-) -> list[Any]:
-    """The items that this type can hold and the bounds admit."""
-    if limits.kind == "string":
-        return [item for item in items if isinstance(item, str)]
-    kept = []
-    for item in items:
-        if isinstance(item, str):
-            if not item.removeprefix("-").isdecimal():
-                continue
-            item = int(item)
-        if not math.isfinite(item):
-            kept += [item] if limits.kind == "float" else []
-            continue
-        item = round(item) if limits.kind in ("int", "bool") else float(item)
-        if low <= item <= high and not (gap and gap[0] < item < gap[1]):
-            kept.append(item)
-    return kept
+    @property
+    def turn(self) -> int:
+        """Picks among the values that are wanted, where a single number cannot be them all."""
+        return self.data_set + self.attempt
 
 
 def derived(
-    graph_input: GraphInput,
-    shape: Shape,
-    constraint: Constraint | None,
-    style: Style,
-    rng: np.random.Generator,
-    turn: int,
+    graph_input: GraphInput, shape: Shape, constraint: Constraint | None, style: Style, draw: Draw
 ) -> Any:
-    """A value for an input without a hint. `turn` picks among values that a single number cannot all be."""
+    """A value for an input without a hint."""
     check_size(graph_input.name, graph_input.dtype, shape)
+    if graph_input.is_tensor and constraint is not None:
+        whole = _whole_value(graph_input, shape, constraint, draw)
+        if whole is not None:
+            return whole
+    rng = draw.generator(graph_input.name)
     if graph_input.is_tensor:
-        whole = whole_value(graph_input, shape, constraint, rng)
-        return _tensor(constraint, graph_input.dtype, shape, style, rng, turn) if whole is None else whole
+        return _tensor(constraint, graph_input.dtype, shape, style, rng, draw.turn)
     keys = constraint.favourites if constraint and graph_input.type.HasField("map_type") else ()
-    inner = None if keys else constraint
-    return compose(
-        graph_input.type, lambda own: _tensor(inner, graph_input.dtype, own, style, rng, turn), shape, keys
-    )
+
+    def item(own: Shape) -> Array:
+        return _tensor(None if keys else constraint, graph_input.dtype, own, style, rng, draw.turn)
+
+    return compose(graph_input.type, item, shape, keys)
 
 
-def whole_value(
-    graph_input: GraphInput, shape: Shape, constraint: Constraint | None, rng: np.random.Generator
-) -> Array | None:
+def _whole_value(graph_input: GraphInput, shape: Shape, constraint: Constraint, draw: Draw) -> Array | None:
     """The exact value or the sample that a rule gave, if it can be made to fit the input."""
-    if constraint is None:
+    array = _sample(constraint, shape, draw) if constraint.value is None else np.asarray(constraint.value)
+    if array is None:
         return None
-    if constraint.value is not None:
-        array = np.asarray(constraint.value)
-    elif constraint.sample is not None:
-        try:
-            array = constraint.sample(rng)
-        except ValueError:  # The shapes admit no such sample, so the bounds are all there is to go by.
-            return None
-    else:
+    if array.size and (array.dtype.kind in "OU") != (graph_input.dtype.kind == "O"):
         return None
-    if (array.dtype.kind in "OU") != (graph_input.dtype.kind == "O") and array.size:
-        return None
-    if array.size == math.prod(shape) and graph_input.dims is not None:
+    if array.size == math.prod(shape) and (graph_input.dims is not None or constraint.value is None):
         array = array.reshape(shape)
-    elif constraint.value is None:
-        return None
     elif array.ndim == 0 and graph_input.dims:
         array = np.broadcast_to(array, [dim if isinstance(dim, int) else 1 for dim in graph_input.dims])
     if element(graph_input.dtype).kind == "int" and array.dtype.kind == "f":
         array = np.rint(array)
-    return (
-        np.array(convert(np.asarray(array), graph_input.dtype))
-        if fits(array.shape, graph_input.dims)
-        else None
-    )
+    if not fits(array.shape, graph_input.dims):
+        return None
+    return np.array(convert(np.asarray(array), graph_input.dtype))
+
+
+def _sample(constraint: Constraint, shape: Shape, draw: Draw) -> Array | None:
+    """A rule's sample, unless it has another size or breaks the bounds that other nodes set."""
+    if constraint.sample is None:
+        return None
+    try:
+        array = np.asarray(constraint.sample(draw.generator(constraint.sampler)))
+    except ValueError:  # The shapes admit no such sample, so the bounds are all there is to go by.
+        return None
+    if array.size != math.prod(shape):
+        return None
+    if array.dtype.kind in "OU" or not array.size:
+        return array
+    too_low = constraint.low is not None and array.min() < constraint.low
+    too_high = constraint.high is not None and array.max() > constraint.high
+    in_gap = constraint.gap and ((constraint.gap[0] < array) & (array < constraint.gap[1])).any()
+    return None if too_low or too_high or in_gap else array
 
 
 def _tensor(
@@ -240,37 +117,66 @@ def _tensor(
     rng: np.random.Generator,
     turn: int,
 ) -> Array:
-    size = math.prod(shape)
-    array = _fill(pool_for(constraint, dtype, style, size == 1), dtype, shape, rng, turn)
-    if style.scatter and constraint is None and dtype.char in "fd" and len(shape) > 1:
-        array *= 10 ** rng.uniform(-2, 4, (shape[0],) + (1,) * (len(shape) - 1))
-    if constraint is not None and constraint.columns and shape:
+    pool = pool_for(constraint, dtype, style, lone=math.prod(shape) == 1)
+    array = _fill(pool, dtype, shape, style, rng, turn)
+    if constraint is None:
+        if style.scatter and dtype.char in "fd" and len(shape) > 1:
+            array *= 10 ** rng.uniform(-2, 4, (shape[0],) + (1,) * (len(shape) - 1))
+    elif constraint.columns and shape:
         shared = replace(constraint, columns=None, span=None)
         for position, column in constraint.columns.items():
             if position < shape[-1]:
                 pool = pool_for(both(column, shared), dtype, style)
-                array[..., position] = _fill(pool, dtype, shape[:-1], rng, turn)
+                array[..., position] = _fill(pool, dtype, shape[:-1], style, rng, turn)
+                if pool.include:
+                    turn += 1  # In a table of one row, the columns take turns at their special values.
+    elif constraint.ties and style.preferences:
+        _add_ties(array, *constraint.ties, rng)
     return array
 
 
-def _fill(pool: Pool, dtype: np.dtype[Any], shape: Shape, rng: np.random.Generator, turn: int) -> Array:
-    size, kind = math.prod(shape), element(dtype).kind
+def _add_ties(array: Array, extreme: str, axis: int, rng: np.random.Generator) -> None:
+    """In every other row, copy the greatest or least element to a second place."""
+    if array.dtype.kind not in "fiu" or not -array.ndim <= axis < array.ndim or array.size < 3:
+        return
+    rows = np.moveaxis(array, axis, -1)
+    length = rows.shape[-1]
+    if length < 2:
+        return
+    for number in range(0, min(array.size // length, 2 * _MOST_TIES), 2):
+        row = rows[np.unravel_index(number, rows.shape[:-1])]
+        place = row.argmax() if extreme == "greatest" else row.argmin()
+        row[(place + rng.integers(1, length)) % length] = row[place]
+
+
+def _fill(
+    pool: Pool, dtype: np.dtype[Any], shape: Shape, style: Style, rng: np.random.Generator, turn: int
+) -> Array:
+    size = math.prod(shape)
     if pool.mask:
-        flat = _mask(pool.listed[0], shape, rng, turn).astype(dtype)
+        flat = _typed(pool.listed, dtype)[_padding(shape, rng, turn)]
     elif pool.listed:
         flat = _typed(pool.listed, dtype)[_spread(len(pool.listed), size, rng, turn)]
-    elif kind == "int":
-        flat = _integers(pool, dtype, size, rng)
-    else:
+    elif element(dtype).kind != "int":
         flat = in_pieces(lambda count: _floats(pool, count, rng), dtype, size)
+    elif style.distinct and pool.gap is None and max(pool.low, 0) + size - 1 <= pool.high:
+        return convert(int(max(pool.low, 0)) + rng.permutation(size), dtype).reshape(shape)
+    else:
+        flat = _integers(pool, dtype, size, rng)
     if pool.include and size:
-        special = _typed(pool.include, dtype)
-        if size > 1:
-            count = min(max(len(special), size // 8), (size + 1) // 2)
-            flat[rng.choice(size, count, replace=False)] = special[(np.arange(count) + turn) % len(special)]
-        elif (pick := turn % max(2, len(special))) < len(special):
-            flat[0] = special[pick]
+        _include(flat, _typed(pool.include, dtype), rng, turn)
     return flat.reshape(shape)
+
+
+def _include(flat: Array, special: Array, rng: np.random.Generator, turn: int) -> None:
+    """Put special values in an eighth of the places, or as many as they need, up to half."""
+    if flat.size == 1:
+        pick = turn % max(2, len(special))
+        if pick < len(special):
+            flat[0] = special[pick]
+        return
+    count = min(max(len(special), flat.size // 8), (flat.size + 1) // 2)
+    flat[rng.choice(flat.size, count, replace=False)] = special[(np.arange(count) + turn) % len(special)]
 
 
 def _typed(items: Sequence[Any], dtype: np.dtype[Any]) -> Array:
@@ -288,16 +194,17 @@ def _spread(count: int, size: int, rng: np.random.Generator, turn: int) -> Array
     return picks
 
 
-def _mask(majority: int, shape: Shape, rng: np.random.Generator, turn: int) -> Array:
-    """Rows that end in padding, as real masks do. None is all padding, and the first of several has none."""
-    width, size = shape[-1] if shape else 1, math.prod(shape)
+def _padding(shape: Shape, rng: np.random.Generator, turn: int) -> Array:
+    """1 where a mask pads, at the end of each row. No row is all padding; the first of several has none."""
+    size = math.prod(shape)
     if size <= 1:
-        return np.full(size, majority ^ turn % 2)
-    width = size if width == 1 else width
-    lengths = rng.integers(max(1, min(width - 1, math.ceil(width * 0.6))), width, size=size // width)
+        return np.full(size, turn % 2)
+    width = size if shape[-1] == 1 else shape[-1]
+    shortest = max(1, min(width - 1, math.ceil(width * 0.6)))
+    lengths = rng.integers(shortest, width, size=size // width)
     if len(lengths) > 1:
         lengths[0] = width
-    return np.asarray((np.arange(width) < lengths[:, None]) == bool(majority)).ravel()
+    return np.asarray(np.arange(width) >= lengths[:, None]).ravel().astype(np.int8)
 
 
 def _integers(pool: Pool, dtype: np.dtype[Any], size: int, rng: np.random.Generator) -> Array:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+import onnx_fixtures as fx
+
 from ...analysis.elements import Array
-from ..constraints import Constraint
-from ..draw import WORDS
-from ..operand import NodeOperand
-from .table import Row
+from ..pools import WORDS
+from ..reading import kind, wanted_shape, whole_shape
 
 
-def _n_grams(operand: NodeOperand) -> Constraint | None:
+def n_grams(operand: fx.Operand) -> fx.Demand | None:
     pool = operand.attribute("pool_strings") or operand.attribute("pool_int64s")
     starts = [*operand.attribute("ngram_counts"), len(pool)]
     shortest, longest = operand.attribute("min_gram_length"), operand.attribute("max_gram_length")
@@ -24,51 +24,49 @@ def _n_grams(operand: NodeOperand) -> Constraint | None:
         for n in range(shortest, min(longest, len(starts) - 1) + 1)
         for at in range(starts[n - 1], starts[n], n)
     ]
-    count = math.prod(operand.sizes(0)) if operand.is_graph_input(0) else 0
+    count = math.prod(whole_shape(operand, 0)) if operand.is_graph_input(0) else 0
 
     def sample(rng: np.random.Generator) -> Array:
         tokens = [token for pick in rng.integers(len(grams), size=count) for token in grams[pick]]
-        return np.array(tokens[:count], object if operand.kind == "string" else np.int64)
+        return np.array(tokens[:count], object if kind(operand) == "string" else np.int64)
 
-    return Constraint(
-        favourites=pool, sample=sample if count and grams else None, reason="its own vocabulary"
-    )
+    return fx.Demand(favourites=pool, sample=sample if count and grams else None, reason="its own vocabulary")
 
 
-def _split(operand: NodeOperand) -> Constraint:
-    shape = operand.sizes(0)
-    most = operand.wanted(len(shape) + 1)[-1] or 3
+def joined_words(operand: fx.Operand) -> fx.Demand:
+    shape = whole_shape(operand, 0)
+    most = wanted_shape(operand, len(shape) + 1)[-1] or 3
     delimiter = operand.attribute("delimiter") or " "
 
     def sample(rng: np.random.Generator) -> Array:
         counts = [most - k % most for k in range(math.prod(shape))]
         return np.array([delimiter.join(rng.choice(WORDS, count)) for count in counts], object)
 
-    return Constraint(sample=sample, reason="words joined by its delimiter")
+    return fx.Demand(sample=sample, reason="words joined by its delimiter")
 
 
-def _normalized(operand: NodeOperand) -> Constraint | None:
+def with_stop_words(operand: fx.Operand) -> fx.Demand | None:
     stop_words = operand.attribute("stopwords")
     if not stop_words or not operand.is_graph_input(0):
         return None
-    shape = operand.sizes(0)
-    kept = operand.wanted(len(shape))[-1] or max(1, shape[-1] - 1)
+    shape = whole_shape(operand, 0)
+    kept = wanted_shape(operand, len(shape))[-1] or max(1, shape[-1] - 1)
     others = [word for word in WORDS if word not in stop_words]
 
     def sample(rng: np.random.Generator) -> Array:
         words = [*rng.choice(others, kept).tolist(), *rng.choice(stop_words, shape[-1] - kept).tolist()]
         return rng.permutation(np.array(words, object))
 
-    return Constraint(sample=sample, reason="some of its stop words")
+    return fx.Demand(sample=sample, reason="some of its stop words")
 
 
-def _matching(operand: NodeOperand) -> Constraint | None:
+def matching(operand: fx.Operand) -> fx.Demand | None:
     try:
         pattern = _parser.parse(operand.attribute("pattern", ""))
     except re.error:  # RE2 has syntax that Python lacks.
         return None
     examples = dict.fromkeys(_example(pattern, variant) for variant in range(3))
-    return Constraint(include=list(examples), reason="text that matches its pattern")
+    return fx.Demand(include=list(examples), reason="text that matches its pattern")
 
 
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
@@ -85,7 +83,7 @@ def _example(pattern: Any, variant: int) -> str:
                 text += "x" if detail != ord("x") else "y"
             case "IN":
                 negated = detail[0][0].name == "NEGATE"
-                ranges = [chr(item[0]) for kind, item in detail if kind.name == "RANGE"]
+                ranges = [chr(item[0]) for part, item in detail if part.name == "RANGE"]
                 letters = [c for c in [*string.printable, *ranges] if _in_class(c, detail) != negated]
                 text += letters[variant * 11 % len(letters)] if letters else ""
             case "BRANCH":
@@ -107,11 +105,3 @@ def _in_class(letter: str, members: Any) -> bool:
         elif detail == ord(letter) or (code.name == "RANGE" and detail[0] <= ord(letter) <= detail[1]):
             return True
     return False
-
-
-ROWS: list[Row] = [
-    ("TfIdfVectorizer", (0,), _n_grams),
-    ("StringSplit", (0,), _split),
-    ("StringNormalizer", (0,), _normalized),
-    ("RegexFullMatch", (0,), _matching),
-]
