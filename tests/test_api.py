@@ -11,7 +11,7 @@ import pytest
 import onnx_fixtures as fx
 from onnx_fixtures import testing
 from onnx_fixtures._api import hookspecs
-from samples import ADD, dense, load, model
+from samples import ADD, NEG, SCRIPT, dense, load, model
 
 MADE_BY_THE_HOST = {"StageContext", "BackendContext", "Model", "DataSet", "Job", "Outcome", "Operand"}
 A, B = np.float32([1, 2, 3]), np.float32([10, 20, 30])
@@ -115,3 +115,14 @@ def test_finding_no_case_is_an_error(tmp_path):
         fx.find_cases(tmp_path)
     with pytest.raises(fx.UsageError):
         fx.Case(tmp_path / "absent")
+
+
+def test_a_case_knows_the_limits_that_its_recipes_give_it(tree, tmp_path):
+    tree.write("pipeline.toml", "root = true\ntimeout = 50\nmemory = 4")
+    tree.add("test_plain", NEG)
+    tree.add("group", recipe="timeout = 70\nmatrix.op = ['Abs']", files={"model.py": SCRIPT})
+    tree.run()
+    assert (tree.case("test_plain").timeout, tree.case("test_plain").memory) == (50, 4)
+    assert tree.case("group/test_Abs").timeout == 70
+    tree.run(out=tmp_path / "out")
+    assert fx.Case(tmp_path / "out/group/test_Abs").timeout == 70

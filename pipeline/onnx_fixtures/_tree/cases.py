@@ -13,8 +13,11 @@ from onnx_fixtures._formats.compare import compare_outputs
 from onnx_fixtures._formats.data_set_files import decode_side
 from onnx_fixtures._formats.model import StoredModel, open_model
 from onnx_fixtures._formats.types import normalized
+from onnx_fixtures._recipes.recipe import Defaults, read_recipe
 from onnx_fixtures._recipes.registry import PluginSet, load_registry
+from onnx_fixtures._recipes.tables import HostKeys, parse_table
 from onnx_fixtures._tree.discovery import discover
+from onnx_fixtures._tree.lock import read_lock
 
 
 class Case:
@@ -44,6 +47,28 @@ class Case:
     def tolerance(self) -> Tolerance:
         """From config.txt, or else data.json, or else onnx_test_runner's default."""
         return layout.read_tolerance(self._listing.files, self._read) or layout.RUNNER_DEFAULT
+
+    @property
+    def timeout(self) -> float:
+        """The seconds that the case may take, by its recipe."""
+        return self._limits.timeout
+
+    @property
+    def memory(self) -> float | None:
+        """The GiB that the case may use, if its recipe sets a limit."""
+        return self._limits.memory
+
+    @cached_property
+    def _limits(self) -> HostKeys:
+        folder = self.path.resolve()
+        lock = read_lock(str(folder))
+        if lock and lock.standalone:
+            return HostKeys(timeout=lock.standalone.timeout)
+        tables = dict(Defaults(tree_code=True).at(str(folder)).tables)  # This reads recipes and runs nothing.
+        for home in (folder.parent, folder) if lock and lock.group else (folder,):
+            if (home / layout.RECIPE).is_file():
+                tables |= read_recipe(str(home / layout.RECIPE))
+        return parse_table({key: tables[key] for key in ("timeout", "memory") if key in tables}, HostKeys, "")
 
     @property
     def data_sets(self) -> list["DataSet"]:
