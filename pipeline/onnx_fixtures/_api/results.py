@@ -39,6 +39,10 @@ class Drift(Struct, frozen=True, kw_only=True):
     out of tolerance. The largest errors are among those elements, where both sides are finite.
     `picture` is a small grid over the value: the worst error in each cell, in multiples of what the
     tolerance allows.
+
+    `non_finite` of the elements became NaN or infinite. `worst_at` is the first such place, or else that of
+    the largest absolute error. `was` and `now` show the expected and the actual element there, and `allowed`
+    the tolerance that applied.
     """
 
     data_set: str = ""
@@ -54,6 +58,11 @@ class Drift(Struct, frozen=True, kw_only=True):
     max_rel_at: tuple[int, ...] = ()
     picture: tuple[tuple[float, ...], ...] = ()
     cause: Cause = "wrong-values"
+    non_finite: int = 0
+    worst_at: tuple[int, ...] = ()
+    was: str = ""
+    now: str = ""
+    allowed: str = ""
 
     def __str__(self) -> str:
         return ": ".join(part for part in (self.data_set, self.output, self.summary) if part)

@@ -1,22 +1,22 @@
 """Comparing values as onnx_test_runner does, and saying how they differ."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from onnx_fixtures._api.results import Cause, Drift, Tolerance
 from onnx_fixtures._api.value import Value
-from onnx_fixtures._formats.types import describe_value, is_inexact, normalized
-
-_PICTURE_ROWS, _PICTURE_COLUMNS = 24, 48
-_OFF_SCALE = 1e9
+from onnx_fixtures._formats.array_drift import array_drift
+from onnx_fixtures._formats.types import describe_value, normalized
 
 
 def compare(actual: Value, expected: Value, tolerance: Tolerance) -> Drift | None:
-    """None if the values match; otherwise how they differ. For a sequence, its first such item."""
+    """None if the values match; otherwise how they differ.
+
+    Of a sequence or a map, one item is described: the first that became NaN or infinite, or else the first
+    that differs.
+    """
     return _compare(normalized(actual), normalized(expected), tolerance)
 
 
@@ -35,7 +35,12 @@ def compare_outputs(
         )
         if drift:
             drifts.append(replace(drift, data_set=data_set, output=name))
-    return drifts
+    return non_finite_first(drifts)
+
+
+def non_finite_first(drifts: Iterable[Drift]) -> list[Drift]:
+    """The order in which to tell drifts: a result that became NaN or infinite matters most."""
+    return sorted(drifts, key=lambda drift: not drift.non_finite)
 
 
 def _changed(actual: Value, expected: Value, cause: Cause) -> Drift:
@@ -56,7 +61,7 @@ def _compare(actual: Value, expected: Value, tolerance: Tolerance) -> Drift | No
     if isinstance(expected, np.ndarray):
         if actual.shape != expected.shape:
             return _changed(actual, expected, "wrong-shape")
-        return _compare_arrays(actual, expected, tolerance)
+        return array_drift(actual, expected, tolerance)
     if len(actual) != len(expected):
         return _changed(actual, expected, "wrong-shape")
     if isinstance(expected, list):
@@ -66,87 +71,15 @@ def _compare(actual: Value, expected: Value, tolerance: Tolerance) -> Drift | No
         return Drift(summary=change, change=change)
     else:
         pairs = [(f"key {key!r}", _map_item(actual[key]), _map_item(item)) for key, item in expected.items()]
+    first = None
     for place, one, other in pairs:
         if drift := _compare(one, other, tolerance):
-            return replace(drift, summary=f"{place}: {drift.summary}")
-    return None
+            drift = replace(drift, summary=f"{place}: {drift.summary}")
+            if drift.non_finite:
+                return drift
+            first = first or drift
+    return first
 
 
 def _map_item(item: object) -> Value:
     return normalized(item.item() if isinstance(item, np.generic | np.ndarray) and not item.ndim else item)
-
-
-def _compare_arrays(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> Drift | None:
-    shape, inexact = expected.shape, is_inexact(expected.dtype)
-    actual, expected = actual.ravel(), expected.ravel()
-    clamp = tolerance.post_processing and inexact
-    with np.errstate(all="ignore"):
-        wrong = actual != expected
-        if not clamp and not wrong.any():
-            return None
-        if expected.dtype.kind in "Ob":
-            return _describe(actual, expected, wrong, shape, wrong * _OFF_SCALE)
-        wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-        if inexact:
-            actual, expected = actual.astype(wide), expected.astype(wide)
-            actual = actual.clip(0, 255) if clamp else actual
-            error, allowed = abs(actual - expected), tolerance.atol + tolerance.rtol * abs(expected)
-            same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-            wrong = ~(same | (np.isfinite(expected) & (error <= allowed)))
-            if not wrong.any():
-                return None
-            excess = np.where(same, 0, error / allowed)
-        else:
-            # Subtracting as Python integers keeps a difference of one between two large values.
-            error = np.zeros(expected.size)
-            error[wrong] = abs(actual[wrong].astype(object) - expected[wrong].astype(object))
-            wrong &= error > tolerance.integer_steps
-            if not wrong.any():
-                return None
-            excess = error / (tolerance.integer_steps or 0.5)
-        drift = _describe(actual, expected, wrong, shape, excess)
-        return _with_largest(
-            drift, np.where(wrong & np.isfinite(error), error, 0), abs(expected.astype(wide))
-        )
-
-
-def _describe(
-    actual: NDArray[Any],
-    expected: NDArray[Any],
-    wrong: NDArray[Any],
-    shape: tuple[int, ...],
-    excess: NDArray[Any],
-) -> Drift:
-    count, first = int(wrong.sum()), int(wrong.argmax())
-    was, now = (
-        f"{v:.7g}" if isinstance(v, float) else repr(v)[:60]
-        for v in (expected.item(first), actual.item(first))
-    )
-    summary = (
-        f"{count} of {wrong.size} elements differ, first at {list(_place(first, shape))} ({was} became {now})"
-    )
-    return Drift(summary=summary, count=count, total=wrong.size, shape=shape, picture=_picture(excess, shape))
-
-
-def _with_largest(drift: Drift, error: NDArray[Any], size: NDArray[Any]) -> Drift:
-    relative = error / size
-    relative[~np.isfinite(relative)] = 0
-    for field, word, errors in ("max_abs", "absolute", error), ("max_rel", "relative", relative):
-        if errors.any():
-            largest, place = float(errors.max()), _place(int(errors.argmax()), drift.shape)
-            summary = f"{drift.summary}; largest {word} error {largest:.3g} at {list(place)}"
-            drift = replace(drift, summary=summary, **{field: largest, f"{field}_at": place})
-    return drift
-
-
-def _place(index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(int(i) for i in np.unravel_index(index, shape))
-
-
-def _picture(excess: NDArray[Any], shape: tuple[int, ...]) -> tuple[tuple[float, ...], ...]:
-    """The last axis runs across and all the others down."""
-    grid = np.nan_to_num(excess, nan=_OFF_SCALE).clip(0, _OFF_SCALE).reshape(-1, shape[-1] if shape else 1)
-    for axis, most in enumerate((_PICTURE_ROWS, _PICTURE_COLUMNS)):
-        cells = min(most, grid.shape[axis])
-        grid = np.maximum.reduceat(grid, np.arange(cells) * grid.shape[axis] // cells, axis)
-    return tuple(tuple(float(f"{cell:.3g}") for cell in row) for row in grid)
