@@ -191,7 +191,8 @@ class Feeds:
         return self.study.planner.plans(self.given)
 
     def larger_plans(self, plan: Plan) -> list[Plan]:
-        return self.study.planner.larger(plan, self.given)
+        variations = self.study.planner.variations(plan, self.given)
+        return variations.larger(plan) if variations else []
 
     @property
     def varies(self) -> bool:

@@ -123,14 +123,14 @@ def _finish(feeds: Feeds, found: Found, worked: Style) -> Found:
 
 def _resize(feeds: Feeds, found: Found, worked: Style) -> Found:
     """Mend sizes that came out at 1, which hides mistakes, or larger than a test needs."""
-    planner = feeds.study.planner
-    for name in planner.regretted(found.feed.plan, feeds.given):
-        found = _first_as_good(feeds, found, planner.resized(found.feed.plan, name, feeds.given), worked)
-    if (
-        sum(value.size for value in found.outputs.values() if isinstance(value, np.ndarray))
-        > _MOST_OUTPUT_ELEMENTS
-    ):
-        found = _first_as_good(feeds, found, [planner.smallest(found.feed.plan, feeds.given)], worked)
+    variations = feeds.study.planner.variations(found.feed.plan, feeds.given)
+    if variations is None:
+        return found
+    for name in variations.regretted(found.feed.plan):
+        found = _first_as_good(feeds, found, variations.resized(found.feed.plan, name, feeds.number), worked)
+    elements = sum(value.size for value in found.outputs.values() if isinstance(value, np.ndarray))
+    if elements > _MOST_OUTPUT_ELEMENTS:
+        found = _first_as_good(feeds, found, [variations.smallest(found.feed.plan)], worked)
     return found
 
 

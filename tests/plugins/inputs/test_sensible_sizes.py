@@ -40,3 +40,11 @@ def test_a_summed_axis_is_not_left_to_broadcast(build, body):
     (data,) = build(graph, w=(11, 2))
     assert data.inputs["x"].shape[1] == 11
     assert data.inputs["x"].shape[0] > 1
+
+
+def test_a_divisor_that_another_axis_supplies_does_not_inflate_a_length(build):
+    # Abs hides from shape inference that the second axis has the 9 heads.
+    graph = """g (float[b,9,n] x) => (float[b,9,m] y) <int64[3] heads = {0, 9, -1}> {
+        s = Shape(x)  a = Abs(s)  e = Expand(x, a)  r = Reshape(e, a)  y = Reshape(r, heads) }"""
+    (data,) = build(graph)
+    assert data.inputs["x"].shape == (2, 9, 5)

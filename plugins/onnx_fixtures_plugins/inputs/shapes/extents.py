@@ -22,6 +22,8 @@ class Extent:
     multiple: int = 1
     exact: bool = False
     node: str = ""
+    doubtful: bool = False
+    """Whether another axis, whose size shape inference lost, may already supply the `multiple`."""
 
     def __and__(self, other: "Extent") -> "Extent":
         first = max(self, other, key=lambda extent: (extent.exact, extent.multiple, extent.least))
@@ -31,6 +33,7 @@ class Extent:
             multiple if multiple <= _LARGEST_MULTIPLE and not first.exact else first.multiple,
             first.exact,
             first.node,
+            first.doubtful,
         )
 
 
@@ -277,8 +280,10 @@ def _reshape(use: _Use, after: Extents) -> Extents:
     wanted = math.prod(size for size in sizes if size)
     rest = wanted // math.gcd(wanted, math.prod(dim for dim in dims if isinstance(dim, int)))
     if None in sizes:
-        split = {open_axes[-1]: Extent(1, rest, node=use.node.label)} if 1 < rest <= _LARGEST_MULTIPLE else {}
-        return split or _through_reshape(use, after)
+        if not 1 < rest <= _LARGEST_MULTIPLE:
+            return _through_reshape(use, after)
+        doubtful = sum(not isinstance(dim, int) for dim in dims) > 1
+        return {open_axes[-1]: Extent(1, rest, node=use.node.label, doubtful=doubtful)}
     before = {}
     for k, axis in enumerate(open_axes):
         root = round(rest ** (1 / (len(open_axes) - k)))

@@ -17,6 +17,7 @@ from .guesses.decoder import find_decoder
 from .guesses.decoder_steps import sizes_for, steps
 from .guesses.roles import Decoder
 from .plan import Plan, Step, symbol
+from .variations import Variations
 
 _MOST_PLANS_FOR_A_STEP = 16
 _MOST_CHOICES_FOR_FORMULAS = 12
@@ -149,28 +150,11 @@ class Planner:
         for plan in self.plans(replace(given, sizes={**given.sizes, **sizes}, formulas={})):
             yield replace(plan, reasons=plan.reasons | reasons)
 
-    def larger(self, plan: Plan, given: Given) -> list[Plan]:
-        """Multiples of a plan that worked, for outputs that came out empty or constant."""
-        kept = self._kept_sizes(plan, given)
-        return [] if kept is None else self.dimensions.larger(plan, given.shapes, kept)
-
-    def smallest(self, plan: Plan, given: Given) -> Plan:
-        """The plan with each free dimension at its least size above 1, for outputs that came out huge."""
-        kept = self._kept_sizes(plan, given)
-        return plan if kept is None else self.dimensions.smallest(plan, given.shapes, kept)
-
-    def regretted(self, plan: Plan, given: Given) -> list[str]:
-        """The dimensions that trial left at 1, which hides mistakes, or in an input over the budget."""
-        return [] if self._kept_sizes(plan, given) is None else self.dimensions.regretted(plan)
-
-    def resized(self, plan: Plan, name: str, given: Given) -> list[Plan]:
-        """The plan with better sizes for one of the `regretted` dimensions, the best first."""
-        return self.dimensions.resized(plan, name, given.shapes, self._kept_sizes(plan, given) or {})
-
-    def _kept_sizes(self, plan: Plan, given: Given) -> dict[str, int] | None:
-        """The sizes that must stay when a plan that worked is varied, or None if all of them must."""
+    def variations(self, plan: Plan, given: Given) -> Variations | None:
+        """Ways to vary a plan that worked, or None if all its sizes must stay."""
         if self.fixed_plan is not None or plan.step is not None:
             return None
         in_formulas = [name for formula in given.formulas.values() for name in formula.names]
         kept = {name: plan.sizes[name] for name in [*given.formulas, *in_formulas]}
-        return self.dimensions.pins(given.shapes, {**given.sizes, **kept})
+        pins = self.dimensions.pins(given.shapes, {**given.sizes, **kept})
+        return self.dimensions.variations(plan, given.shapes, pins)

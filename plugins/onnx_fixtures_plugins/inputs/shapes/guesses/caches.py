@@ -84,6 +84,8 @@ class CacheFinder:
         attribute = self._graph.attribute
         if node.op in CASTS or node.op in ("Split", "Slice"):
             return axes
+        if node.op == "Concat" and len(node.inputs) == 1:
+            return axes  # What the TorchScript exporter leaves of a join to an empty tensor.
         if node.op == "Transpose":
             return tuple(axes[k] for k in attribute(node, "perm") or reversed(range(len(axes))))
         if node.op in ("Gather", "Squeeze") and len(axes) == 5:
@@ -134,7 +136,7 @@ class CacheFinder:
         def passes(node: Node, _: int) -> bool:
             return node.op in REARRANGE or node.op in ("Where", "Mul", "Dropout")
 
-        found = {}
+        found: dict[Node, Node] = {}
         for softmax in self._graph.nodes:
             if softmax.op == "Softmax":
                 for node, index in uses_after(softmax.outputs[0], passes):
