@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.backends import Session as Session
     from onnx_fixtures._api.commands import Command as Command
     from onnx_fixtures._api.commands import Reporter as Reporter
+    from onnx_fixtures._api.engines import Engine as Engine
+    from onnx_fixtures._api.engines import Gate as Gate
+    from onnx_fixtures._api.engines import GateRequest as GateRequest
+    from onnx_fixtures._api.engines import Judge as Judge
     from onnx_fixtures._api.errors import CaseError as CaseError
     from onnx_fixtures._api.errors import FixtureError as FixtureError
     from onnx_fixtures._api.errors import RunError as RunError
@@ -51,6 +55,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.text import printable as printable
     from onnx_fixtures._api.value import Value as Value
     from onnx_fixtures._backends.isolated import open_session as open_session
+    from onnx_fixtures._cli.engine_flags import engine_options as engine_options
     from onnx_fixtures._formats.codec import read_value as read_value
     from onnx_fixtures._formats.codec import write_value as write_value
     from onnx_fixtures._formats.compare import compare as compare
@@ -61,10 +66,13 @@ if TYPE_CHECKING:
     from onnx_fixtures._formats.model_parsing import read_model as read_model
     from onnx_fixtures._formats.tolerance import default_tolerance as default_tolerance
     from onnx_fixtures._formats.types import describe_type as describe_type
+    from onnx_fixtures._recipes.engines import find_engines as find_engines
     from onnx_fixtures._recipes.tables import Hint as Hint
     from onnx_fixtures._recipes.tables import RecordOptions as RecordOptions
     from onnx_fixtures._recipes.tables import parse_table as parse_table
     from onnx_fixtures._run.add import create_case as create_case
+    from onnx_fixtures._run.checker import Checker as Checker
+    from onnx_fixtures._run.checker import CheckItem as CheckItem
     from onnx_fixtures._run.commands import check as check
     from onnx_fixtures._run.commands import refresh as refresh
     from onnx_fixtures._run.commands import run as run
@@ -75,6 +83,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "_api.backends": ("Backend", "BackendContext", "IsolatedSession", "Session"),
     "_api.commands": ("Command", "Reporter"),
+    "_api.engines": ("Engine", "Gate", "GateRequest", "Judge"),
     "_api.errors": (
         "CaseError",
         "FixtureError",
@@ -101,14 +110,17 @@ _EXPORTS = {
     "_api.text": ("printable",),
     "_api.value": ("Value",),
     "_backends.isolated": ("open_session",),
+    "_cli.engine_flags": ("engine_options",),
     "_formats.codec": ("read_value", "write_value"),
     "_formats.compare": ("compare",),
     "_formats.graph": ("random_nodes", "walk_graphs", "walk_nodes", "walk_tensors"),
     "_formats.model_parsing": ("read_model",),
     "_formats.tolerance": ("default_tolerance",),
     "_formats.types": ("describe_type",),
+    "_recipes.engines": ("find_engines",),
     "_recipes.tables": ("Hint", "RecordOptions", "parse_table"),
     "_run.add": ("create_case",),
+    "_run.checker": ("CheckItem", "Checker"),
     "_run.commands": ("check", "refresh", "run"),
     "_tree.cases": ("Case", "DataSet", "find_cases"),
 }

@@ -96,9 +96,11 @@ def test_an_engine_may_refuse_as_it_loads_or_as_it_runs(tree):
 
 def test_the_process_of_a_closed_session_serves_the_next(tree):
     use_plugin(tree, MOODY)
-    with fx.open_session(model(NEG), "moody", tree=tree.path) as first:
-        with fx.open_session(model(NEG), "moody", tree=tree.path) as beside:
-            assert len({first.version, beside.version, str(os.getpid())}) == 3
+    with (
+        fx.open_session(model(NEG), "moody", tree=tree.path) as first,
+        fx.open_session(model(NEG), "moody", tree=tree.path) as beside,
+    ):
+        assert len({first.version, beside.version, str(os.getpid())}) == 3
     with fx.open_session(model(NEG), "moody", tree=tree.path) as later:
         assert later.version in (first.version, beside.version)
     with pytest.raises(fx.UsageError, match="closed"):

@@ -77,3 +77,6 @@ class BackendContext(Protocol):
 
     def path(self, text: str) -> Path:
         """The file that a string in the options names. It becomes a source of the outputs."""
+
+    def folder(self, text: str) -> Path:
+        """The folder that a string in the options is relative to. For a flag, that is the current folder."""

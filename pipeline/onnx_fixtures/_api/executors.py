@@ -16,6 +16,10 @@ class Outcome:
     _memo: bytes = b""
     # False where the case stopped before it was tried, which `[expect] fail` does not excuse.
     _tried: bool = True
+    # The name of the engine under test. With `_target`, it says which job this is the outcome of.
+    _engine: str = ""
+    # Why that engine cannot be used at all, which stops the run.
+    _misuse: str = ""
 
 
 @runtime_checkable

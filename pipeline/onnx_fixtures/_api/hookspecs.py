@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from onnx_fixtures._api.backends import Backend
     from onnx_fixtures._api.commands import Command, Reporter
+    from onnx_fixtures._api.engines import Gate
     from onnx_fixtures._api.executors import Executor
     from onnx_fixtures._api.results import CaseResult, Report
     from onnx_fixtures._api.rules import OperatorRule
@@ -46,6 +47,11 @@ def onnx_fixtures_operator_rules() -> Iterable[OperatorRule]:
 @_hookspec
 def onnx_fixtures_backends() -> Iterable[Backend]:
     """Declare engines."""
+
+
+@_hookspec
+def onnx_fixtures_gates() -> Iterable[Gate]:
+    """Declare what decides which of an engine's failures fail a check."""
 
 
 @_hookspec

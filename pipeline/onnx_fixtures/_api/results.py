@@ -72,8 +72,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     """What happened to one case. `name` is its folder relative to PATH, and `path` includes PATH.
 
     `changes` says what differs since drifted outputs were recorded. With --verbose, `stack` shows where
-    Python code raised. `backend` is the engine that ran the case, `operators` are those that its model
-    uses, and `cause` says how the engine failed it.
+    Python code raised. `backend` is the engine that ran the case, and `cause` says how that engine failed it.
+    `operators`, `opset` and `types` describe the model; the types are those of its inputs and outputs.
     """
 
     name: str
@@ -89,6 +89,9 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     backend: str = ""
     operators: tuple[str, ...] = ()
     cause: Cause = ""
+    backend_version: str = ""
+    opset: int = 0
+    types: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -103,7 +106,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 class Report(Struct, frozen=True, kw_only=True):
     """The results of a run, sorted by name. `report["ops/test_gemm"]` finds one.
 
-    `problem` is set when the run as a whole failed although no case did.
+    A check of several `engines` has a result for each case and engine: `report["ops/test_gemm", "tract"]`.
+    `problem` is set when the run as a whole failed although no case did. `started` is a time in UTC.
     """
 
     format: int = 1
@@ -113,6 +117,10 @@ class Report(Struct, frozen=True, kw_only=True):
     interrupted: bool = False
     problem: str = ""
     seconds: float = 0.0
+    trees: tuple[str, ...] = ()
+    engines: tuple[str, ...] = ()
+    started: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -126,8 +134,8 @@ class Report(Struct, frozen=True, kw_only=True):
 
     __iter__ = None  # Or Python would iterate by calling __getitem__ with 0. Use `cases`.
 
-    def __getitem__(self, name: str) -> CaseResult:
+    def __getitem__(self, name: str | tuple[str, str]) -> CaseResult:
         for case in self.cases:
-            if case.name == name:
+            if name in (case.name, (case.name, case.backend)):
                 return case
         raise KeyError(name)

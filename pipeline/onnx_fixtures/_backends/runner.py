@@ -8,7 +8,15 @@ import msgspec
 import onnx
 
 from onnx_fixtures._api.backends import Session
-from onnx_fixtures._api.errors import CaseError, NotInstalledError, RunError, UnsupportedError, explain
+from onnx_fixtures._api.errors import (
+    CaseError,
+    NotInstalledError,
+    RunError,
+    SessionError,
+    UnsupportedError,
+    UsageError,
+    explain,
+)
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import EngineContext
 from onnx_fixtures._formats.graph import node_label, random_nodes
@@ -75,13 +83,15 @@ class Runner:
                 break
             except UnsupportedError as error:
                 self._refused(error)
-            except (CaseError, MemoryError):
+            except (CaseError, UsageError, MemoryError):
                 raise
             except Exception as error:
                 raise RunError(f"{self.engine.name} refused the inputs: {explain(error)}") from error
         slots = self.model.outputs
         if len(results) != len(slots):
-            raise CaseError(f"{self.engine.name} gave {len(results)} outputs, and the model has {len(slots)}")
+            raise SessionError(
+                f"{self.engine.name} gave {len(results)} outputs, and the model has {len(slots)}"
+            )
         outputs = {slot.name: normalized(result) for slot, result in zip(slots, results, strict=True)}
         for slot in slots if declared else ():
             if not self.model.fits(slot, outputs[slot.name]):
@@ -104,7 +114,7 @@ class Runner:
                 self._refused(NotInstalledError(explain(error)))
             except UnsupportedError as error:
                 self._refused(error)
-            except (CaseError, MemoryError):
+            except (CaseError, UsageError, MemoryError):
                 raise
             except Exception as error:
                 self._refused(UnsupportedError(explain(error)))

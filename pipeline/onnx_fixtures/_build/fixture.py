@@ -34,11 +34,13 @@ class Fixture:
         return self._runner
 
     def runner_for(self, model: StoredModel) -> Runner:
-        setup, context = (
-            self.state.setup,
-            EngineContext(model, self.state.spec.home, self.settings.tree_code),
-        )
-        return Runner(context, setup.registry, choices(setup.record, self._backend), wary=self._wary)
+        setup, engine = self.state.setup, self.settings.engine
+        order = choices(setup.record, self._backend)
+        if engine and engine.options:
+            order = [(name, {**options, **engine.options}) for name, options in order]
+        tree_code = engine.tree_code if engine else self.settings.tree_code
+        context = EngineContext(model, self.state.spec.home, tree_code)
+        return Runner(context, setup.registry, order, wary=self._wary)
 
     def data_sets(self) -> list[str]:
         names = self.workspace.data_sets

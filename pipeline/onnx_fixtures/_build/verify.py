@@ -8,7 +8,14 @@ from onnx_fixtures._build import cross_check
 from onnx_fixtures._build.fixture import Fixture
 from onnx_fixtures._backends.runner import invalidity
 from onnx_fixtures._build.workspace import Workspace
-from onnx_fixtures._api.errors import CaseError, NotInstalledError, RunError, UnsupportedError
+from onnx_fixtures._api.errors import (
+    CaseError,
+    NotInstalledError,
+    RunError,
+    SessionError,
+    UnsupportedError,
+    UsageError,
+)
 from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._formats import layout
@@ -70,6 +77,8 @@ def verify(fixture: Fixture) -> Verdict:
     try:
         return _verify(fixture)
     except UnsupportedError as error:
+        if fixture.settings.backend and isinstance(error, NotInstalledError):
+            raise UsageError(f"{fixture.settings.backend} is not installed: {error}") from error
         if fixture.is_pinned and not isinstance(error, NotInstalledError):
             raise
         if (
@@ -87,6 +96,8 @@ def _verify(fixture: Fixture) -> Verdict:
     tolerance = layout.read_tolerance(workspace.files, workspace.read) or recipe_tolerance(
         fixture, layout.RUNNER_DEFAULT
     )
+    if fixture.settings.engine:
+        tolerance = fixture.settings.engine.tolerance(tolerance)
     drifts, theirs, notes, feeds, stored = list[Drift](), False, list[str](), {}, {}
     asks_others = fixture.settings.cross_check or (
         state.setup.record.cross_check and not fixture.settings.backend
@@ -99,7 +110,7 @@ def _verify(fixture: Fixture) -> Verdict:
         except RunError as error:
             if all(f"{data_set}/{name}" in allowance for name in expected):
                 continue
-            raise CaseError(f"{data_set}: {error}") from error
+            raise SessionError(f"{data_set}: {error}", error.cause) from error
         engine, random = runner.engine, runner.random_nodes(feed)
         same_engine = (
             old and old.backend and (old.backend.name, old.backend.version) == (engine.name, engine.version)

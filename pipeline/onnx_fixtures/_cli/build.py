@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from onnx_fixtures._cli.engine_flags import engine_options
 from onnx_fixtures._cli.reports import ReportFiles, conclude, report_options
+
+if TYPE_CHECKING:
+    from onnx_fixtures._recipes.engines import EngineFlags
 
 
 def _shard(ctx: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -34,7 +38,7 @@ def _dims(ctx: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
     return dims
 
 
-def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _flags(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -43,7 +47,7 @@ def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-_how = _options(
+_working_flags = _flags(
     click.option(
         "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Workers. Default: the usable CPUs."
     ),
@@ -54,7 +58,7 @@ _how = _options(
     ),
     report_options,
 )
-_which = _options(
+_case_flags = _flags(
     click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
     click.option("-k", "select", multiple=True, metavar="GLOB", help="Only the cases whose name matches."),
     click.option("--shard", metavar="I/N", callback=_shard, help="Only part I of N, split by a stable hash."),
@@ -69,26 +73,35 @@ _which = _options(
 @click.option("--out", metavar="DIR", help="Build in DIR, which then stands alone, and leave PATH untouched.")
 @click.option("--dry-run", is_flag=True, help="Say what would be built, and why.")
 @click.option("--force", is_flag=True, help="Rebuild all that the pipeline owns.")
-@_which
-@_how
+@_case_flags
+@_working_flags
 def run(**options: Any) -> None:
     """Build what is missing or whose sources changed."""
     _start("run", **options)
 
 
 @click.command()
-@click.option("--backend", metavar="NAME", help="Hold this engine to the stored outputs.")
-@_which
-@_how
+@engine_options
+@click.option("--known", multiple=True, metavar="FILE", help="The failures that the engine is known to have.")
+@click.option("--update-known", is_flag=True, help="Write the engine's failures to its --known file.")
+@click.option("--support", metavar="FILE", help="Write a table of operators by engines, as Markdown.")
+@_case_flags
+@_working_flags
 def check(**options: Any) -> None:
-    """Compute every output again and compare it; write nothing."""
-    _start("check", **options)
+    """Compute every output again and compare it; change no case.
+
+    To test an engine, name it with --backend or --command. Both can be repeated.
+    """
+    from onnx_fixtures._recipes.engines import EngineFlags
+
+    flags = EngineFlags(**{name: options.pop(name) for name in EngineFlags._fields})
+    _start("check", flags=flags, **options)
 
 
 @click.command()
 @click.option("--adopt", is_flag=True, help="Also replace drifted outputs that you supplied.")
-@_which
-@_how
+@_case_flags
+@_working_flags
 def refresh(**options: Any) -> None:
     """As run, then replace the outputs that drifted."""
     _start("refresh", **options)
@@ -112,7 +125,7 @@ def refresh(**options: Any) -> None:
 @click.option(
     "--op", "operators", multiple=True, metavar="NAME", help="Of a suite, only the cases with this operator."
 )
-@_how
+@_working_flags
 def add(
     source: str,
     case_dir: str,
@@ -145,15 +158,22 @@ def add(
     _start("run", paths=(case_dir,), **options)
 
 
-def _start(command: Any, paths: tuple[str, ...], no_tree_code: bool = False, **options: Any) -> None:
+def _start(
+    command: Any,
+    paths: tuple[str, ...],
+    no_tree_code: bool = False,
+    flags: "EngineFlags | None" = None,
+    **options: Any,
+) -> None:
     from onnx_fixtures._cli.terminal import terminal
+    from onnx_fixtures._recipes.engines import NO_FLAGS
     from onnx_fixtures._recipes.settings import Settings
     from onnx_fixtures._run.session import RunSession
 
     files = ReportFiles(options)
     settings = Settings(command=command, tree_code=not no_tree_code, **options)
     with terminal(command, by_path=len(paths) > 1, verbose=settings.verbose) as display:
-        session = RunSession(paths, settings, display)
+        session = RunSession(paths, settings, display, flags or NO_FLAGS)
         files.bind(session.registries)
         report = session.run()
     conclude(report, files, display)

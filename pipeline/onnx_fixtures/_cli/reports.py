@@ -34,7 +34,7 @@ class ReportFiles:
     """The reports that were asked for. Making one takes their flags out of `options`."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self._wanted = [(name, file) for name in _FORMATS if (file := options.pop(name))]
+        self._wanted = [(name, file) for name in (*_FORMATS, "support") if (file := options.pop(name, None))]
         self._wanted += [tuple(text.partition("=")[::2]) for text in options.pop("report")]
         self._reporters: dict[str, Reporter] = {}
 
@@ -84,16 +84,22 @@ def conclude(report: Report, files: ReportFiles, display: Lines) -> None:
     "reports", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False), metavar="JSON..."
 )
 @report_options
-def merge(reports: tuple[str, ...], **options: Any) -> None:
+@click.option("--support", metavar="FILE", help="Write a table of operators by engines, as Markdown.")
+@click.option(
+    "--no-tree-code", is_flag=True, help="Ignore pipeline.toml, and so the plugin files that it names."
+)
+@click.option("-v", "--verbose", is_flag=True, help="List every failure and warning.")
+def merge(reports: tuple[str, ...], no_tree_code: bool, verbose: bool, **options: Any) -> None:
     """Merge the JSON reports of shards into one of any format.
 
     The exit status is that of one run over all the shards.
     """
     from onnx_fixtures._cli.display import Lines
     from onnx_fixtures._recipes.recipe import Defaults
-    from onnx_fixtures._recipes.registry import load_registry
+    from onnx_fixtures._recipes.registry import PluginSet, load_registry
     from onnx_fixtures._run.merging import merge_reports
 
     files = ReportFiles(options)
-    files.bind([load_registry(Defaults(tree_code=True).at(os.getcwd()).plugins)])
-    conclude(merge_reports(reports), files, Lines(by_path=False, verbose=False))
+    plugins = PluginSet() if no_tree_code else Defaults(tree_code=True).at(os.getcwd()).plugins
+    files.bind([load_registry(plugins)])
+    conclude(merge_reports(reports), files, Lines(by_path=False, verbose=verbose))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from onnx_fixtures._api.errors import CaseError, FixtureError, explain
+from onnx_fixtures._api.errors import CaseError, FixtureError, UsageError, explain
 from onnx_fixtures._api.executors import Outcome
 from onnx_fixtures._api.results import CaseResult, CaseWarning, Drift, Status
 from onnx_fixtures._build.build import makes
@@ -16,6 +16,7 @@ from onnx_fixtures._build.engine import build_case
 from onnx_fixtures._build.finish import finish
 from onnx_fixtures._build.fixture import Fixture
 from onnx_fixtures._build.verify import DriftError, NoBackendError, Verdict, gaps, stored_fixture, verify
+from onnx_fixtures._commands.engine_facts import with_engine_facts
 from onnx_fixtures._commands.task import NO_BACKEND, Task
 from onnx_fixtures._formats.layout import CONFIG, JOURNAL, SIDECAR
 from onnx_fixtures._os.process import announce
@@ -28,6 +29,7 @@ from onnx_fixtures._tree.state import CaseState
 
 def perform(job: Task) -> Outcome:
     started, task, memo = time.perf_counter(), _Task(job), None
+    misuse = ""
     try:
         if not os.path.isdir(job.spec.home):
             raise CaseError(
@@ -48,6 +50,11 @@ def perform(job: Task) -> Outcome:
         cause = error.__cause__ if isinstance(error, FixtureError) else error
         stack = "".join(traceback.format_tb(cause.__traceback__)) if cause and job.settings.verbose else ""
         result = replace(task.result("failed", explain(error)), stack=stack)
+        if isinstance(error, CaseError):
+            result = replace(result, cause=error.cause)
+        elif isinstance(error, UsageError) and job.settings.backend:
+            misuse = explain(error)
+    result = with_engine_facts(result, task.checked)
     seconds = round(time.perf_counter() - started, 4)
     if memo is None and task.state:
         # A voucher proves itself each time, so a command that only reads leaves it as it is.
@@ -58,6 +65,7 @@ def perform(job: Task) -> Outcome:
         replace(result, seconds=seconds),
         replace(memo, seconds=seconds).encode() if memo else b"",
         task.tried,
+        _misuse=misuse,
     )
 
 
@@ -66,6 +74,7 @@ class _Task:
         self.spec, self.settings, self.memo = job.spec, job.settings, job.memo
         self.state: CaseState | None = None
         self.lock: Lock | None = None
+        self.checked: Fixture | None = None
         self.warnings: list[CaseWarning] = []
         self.notes: list[str] = []
         self.written = self.tried = False
@@ -207,6 +216,7 @@ class _Task:
         return verdict
 
     def _check(self, state: CaseState, fixture: Fixture) -> CaseResult:
+        self.checked = fixture
         if (verdict := self._verify(fixture)).drifts:
             raise DriftError(verdict.drifts, verdict.changes, self._advice(state, verdict))
         return self.result("unchanged")
@@ -222,8 +232,8 @@ class _Task:
             raise DriftError(verdict.drifts, verdict.changes, "recording them again gave the stored values")
 
     def _advice(self, state: CaseState, verdict: Verdict) -> str:
-        if self.settings.backend:
-            return f"{self.settings.backend} does not give the stored outputs"
+        if self.settings.engine and self.settings.backend:
+            return f"{self.settings.engine.name} does not give the stored outputs"
         if origin := _origin(state):
             return f"they came from {origin}, so no backend's replace them; `run --force` records the dispute"
         return (

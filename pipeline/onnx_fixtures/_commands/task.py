@@ -22,8 +22,20 @@ class Task(Struct, frozen=True):
     timeout: float
     memory_limit: int | None
 
+    @property
+    def engine_name(self) -> str:
+        """The engine under test, if the check names one."""
+        return self.settings.engine.name if self.settings.engine else ""
+
     def fail(self, message: str, cause: Cause = "") -> Outcome:
         """The outcome of a task that did not end by itself."""
         spec = self.spec
-        result = CaseResult(name=spec.name, path=spec.path, status="failed", message=message, cause=cause)
-        return Outcome(spec.target, result)
+        result = CaseResult(
+            name=spec.name,
+            path=spec.path,
+            status="failed",
+            message=message,
+            backend=self.engine_name,
+            cause=cause,
+        )
+        return Outcome(spec.target, result, _engine=self.engine_name)

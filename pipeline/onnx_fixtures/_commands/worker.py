@@ -1,5 +1,6 @@
 """A worker's entry points. The parent imports this, so the heavy modules load only once they are called."""
 
+import dataclasses
 import gc
 
 from onnx_fixtures._api.backends import Backend
@@ -42,7 +43,7 @@ def work(task: Task) -> Outcome:
     outcome = perform(task)
     if outcome._result.seconds > 0.1 and not user_code.has_run():
         gc.collect()  # A case that slow may have left a large model in a cycle.
-    return outcome
+    return dataclasses.replace(outcome, _engine=task.engine_name)
 
 
 def _may_call_a_plugin_file(registry: Registry, task: Task) -> bool:

@@ -56,7 +56,7 @@ def _bytes_in_use(process: psutil.Process) -> int:
 
 
 def _bytes_not_shared(process: psutil.Process) -> int:
-    """Slower to find out. A forked process seems to use all of its parent's memory, and this leaves it out."""
+    """Slower to find out. A forked process seems to use all of its parent's memory; this leaves it out."""
     try:
         return min(_bytes_in_use(process), int(process.memory_full_info().uss) or sys.maxsize)
     except (psutil.Error, OSError):

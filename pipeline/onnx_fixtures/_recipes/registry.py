@@ -16,6 +16,7 @@ import pluggy
 from onnx_fixtures._api import hookspecs
 from onnx_fixtures._api.backends import Backend
 from onnx_fixtures._api.commands import Command, Reporter
+from onnx_fixtures._api.engines import Gate
 from onnx_fixtures._api.errors import CaseError, UsageError, explain
 from onnx_fixtures._api.executors import Executor
 from onnx_fixtures._api.rules import OperatorRule
@@ -60,6 +61,7 @@ class Registry:
         self.model_sources: dict[str, ModelSource] = self._collect("model_sources", ModelSource)
         self.generators: dict[str, InputGenerator] = self._collect("input_generators", InputGenerator)
         self.backends: dict[str, Backend] = self._collect("backends", Backend)
+        self.gates: dict[str, Gate] = self._collect("gates", Gate)
         self.reporters: dict[str, Reporter] = self._collect("reporters", Reporter)
         self.executors: dict[str, Executor] = self._collect("executors", Executor)
         self.commands: dict[str, Command] = self._collect("commands", Command)

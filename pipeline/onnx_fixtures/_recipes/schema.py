@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from onnx_fixtures._recipes.registry import Registry
-from onnx_fixtures._recipes.tables import AUTO, HostKeys, NoOptions, RecordOptions, TreeKeys
+from onnx_fixtures._recipes.tables import AUTO, EngineKeys, HostKeys, NoOptions, RecordOptions, TreeKeys
 
 Schema = dict[str, Any]
 _SHAPE = {"description": "The input's shape.", "type": "array", "items": {"type": "integer", "minimum": 0}}
@@ -26,7 +26,7 @@ def recipe_schema(registry: Registry) -> Schema:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "onnx-fixtures recipe",
-        **_table(host_keys, _of(TreeKeys)["properties"], tables),
+        **_table(host_keys, _of(TreeKeys)["properties"], _of(EngineKeys)["properties"] | tables),
     }
 
 

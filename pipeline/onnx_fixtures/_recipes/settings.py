@@ -7,17 +7,21 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from onnx_fixtures._api.engines import Engine
 from onnx_fixtures._api.errors import UsageError
 
 
 class Settings(Struct, frozen=True, kw_only=True):
+    """A check has a task for each case and engine, and `engine` is set in the settings of those tasks."""
+
     command: Literal["run", "check", "refresh"] = "run"
     select: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     jobs: int | None = None
     executor: str = "local"
     out: str | None = None
-    backend: str | None = None
+    engine: Engine | None = None
+    update_known: bool = False
     dry_run: bool = False
     force: bool = False
     adopt: bool = False
@@ -32,6 +36,11 @@ class Settings(Struct, frozen=True, kw_only=True):
             raise UsageError("a shard is I/N, with I from 1 to N")
         if self.jobs is not None and self.jobs < 1:
             raise UsageError("the number of jobs must be at least 1")
+
+    @property
+    def backend(self) -> str | None:
+        """The backend to hold to the stored outputs, in place of the one that recorded them."""
+        return (self.engine.backend or None) if self.engine else None
 
     @property
     def writes(self) -> bool:

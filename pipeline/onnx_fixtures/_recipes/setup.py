@@ -10,6 +10,8 @@ from onnx_fixtures._recipes.recipe import Recipe, digest, plain
 from onnx_fixtures._recipes.registry import Registry, load_registry
 from onnx_fixtures._recipes.tables import (
     HOST_KEYS,
+    EngineKeys,
+    EngineTable,
     HostKeys,
     NoOptions,
     RecordOptions,
@@ -35,6 +37,12 @@ class Setup:
         self.registry = load_registry(recipe.plugins)
         self.tables = tables = recipe.tables
         known = [*HOST_KEYS, "record", *(stage.name for stage in self.registry.stages)]
+        if "engines" not in known:
+            if "engines" in recipe.own:
+                raise CaseError("'engines' belongs in pipeline.toml")
+            known.append("engines")
+        if partial:
+            engine_tables(tables, self.registry)
         for name, table in tables.items():
             if name in TreeKeys.__struct_fields__:
                 raise CaseError(f"{name!r} belongs in pipeline.toml")
@@ -96,6 +104,17 @@ def setup_for(recipe: Recipe) -> Setup:
             _setups.clear()
         _setups[recipe.key] = Setup(recipe)
     return _setups[recipe.key]
+
+
+def engine_tables(tables: dict[str, Any], registry: Registry) -> dict[str, EngineTable]:
+    """The `[engines.NAME]` tables by name. There are none where a plugin's stage is called `engines`."""
+    if any(stage.name == "engines" for stage in registry.stages):
+        return {}
+    engines = parse_table(pick(tables, EngineKeys), EngineKeys, "").engines
+    for name, table in engines.items():
+        if table.command is not None and table.backend is not None:
+            raise CaseError(f"[engines.{name}] has both `backend` and `command`; keep one")
+    return engines
 
 
 def find_backend(registry: Registry, name: str, table: dict[str, Any]) -> tuple[Backend, Any]:

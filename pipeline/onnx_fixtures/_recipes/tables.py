@@ -72,6 +72,23 @@ class TreeKeys(Struct, frozen=True):
     disable_plugins: Annotated[tuple[str, ...], Meta(description="Plugins to switch off, by name.")] = ()
 
 
+class EngineTable(Struct, frozen=True):
+    """`[engines.NAME]` in pipeline.toml: what `check --backend NAME` means."""
+
+    backend: Annotated[str, Meta(min_length=1, description="The backend. Default: NAME.")] | None = None
+    command: Annotated[str, Meta(description="A program, in place of a backend.")] | None = None
+    options: Annotated[dict[str, Any], Meta(description="The backend's own settings.")] = {}
+    rtol: Annotated[float, Meta(ge=0, le=1e300, description="Relative tolerance.")] | None = None
+    atol: Annotated[float, Meta(ge=0, le=1e300, description="Absolute tolerance.")] | None = None
+    known: Annotated[str, Meta(min_length=1, description="The file of its known failures.")] | None = None
+
+
+class EngineKeys(Struct, frozen=True):
+    """This key gives way to a plugin's stage of the same name."""
+
+    engines: Annotated[dict[str, EngineTable], Meta(description="Engines to test, by name.")] = {}
+
+
 class NoOptions(Struct, frozen=True):
     """This takes no options."""
 

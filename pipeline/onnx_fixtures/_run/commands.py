@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from onnx_fixtures._api.errors import UsageError
 from onnx_fixtures._api.results import Report
+from onnx_fixtures._recipes.engines import NO_FLAGS, Backends, Commands, EngineFlags, KnownFiles, Options
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.session import RunSession
 
@@ -30,12 +30,25 @@ def run(
     The keywords are the command's flags (`select` is -k). A failing case is in the report; UsageError
     is raised where the command would exit with 2.
     """
-    return _start("run", **{**locals(), "out": None if out is None else os.fspath(out)})
+    settings = Settings(
+        command="run",
+        out=None if out is None else os.fspath(out),
+        dry_run=dry_run,
+        force=force,
+        select=_globs(select),
+        shard=shard,
+        jobs=jobs,
+        executor=executor,
+        strict=strict,
+        cross_check=cross_check,
+        tree_code=tree_code,
+    )
+    return _run_session(paths, settings)
 
 
 def check(
     *paths: StrPath,
-    backend: str | None = None,
+    backend: Backends = None,
     select: str | Sequence[str] = (),
     shard: tuple[int, int] | None = None,
     jobs: int | None = None,
@@ -43,9 +56,29 @@ def check(
     strict: bool = False,
     cross_check: bool = False,
     tree_code: bool = True,
+    command: Commands = None,
+    options: Options = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    known: KnownFiles = None,
+    update_known: bool = False,
 ) -> Report:
-    """Compute every output again and compare it with the stored one, writing nothing. See `run`."""
-    return _start("check", **locals())
+    """Compute every output again and compare it with the stored one, changing no case. See `run`.
+
+    `backend`, `command` and `known` each take one value or a list. `options` is a table, for --option.
+    """
+    settings = Settings(
+        command="check",
+        select=_globs(select),
+        shard=shard,
+        jobs=jobs,
+        executor=executor,
+        strict=strict,
+        cross_check=cross_check,
+        tree_code=tree_code,
+        update_known=update_known,
+    )
+    return _run_session(paths, settings, EngineFlags(backend or None, command, options, rtol, atol, known))
 
 
 def refresh(
@@ -60,16 +93,28 @@ def refresh(
     tree_code: bool = True,
 ) -> Report:
     """As `run`, then compute every output again and replace those out of tolerance."""
-    return _start("refresh", **locals())
-
-
-def _start(command: Any, paths: Sequence[StrPath], select: str | Sequence[str], **flags: Any) -> Report:
     settings = Settings(
-        command=command, select=(select,) if isinstance(select, str) else tuple(select), **flags
+        command="refresh",
+        adopt=adopt,
+        select=_globs(select),
+        shard=shard,
+        jobs=jobs,
+        executor=executor,
+        strict=strict,
+        cross_check=cross_check,
+        tree_code=tree_code,
     )
+    return _run_session(paths, settings)
+
+
+def _globs(select: str | Sequence[str]) -> tuple[str, ...]:
+    return (select,) if isinstance(select, str) else tuple(select)
+
+
+def _run_session(paths: Sequence[StrPath], settings: Settings, flags: EngineFlags = NO_FLAGS) -> Report:
     if not paths:
         raise UsageError("give at least one path")
-    report = RunSession([os.fspath(path) for path in paths], settings).run()
+    report = RunSession([os.fspath(path) for path in paths], settings, flags=flags).run()
     if report.interrupted:
         raise KeyboardInterrupt
     return report

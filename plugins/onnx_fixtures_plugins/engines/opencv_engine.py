@@ -13,7 +13,7 @@ from . import OpencvOptions
 from .adapting import computing, import_engine, loading, require_tensors
 
 # The element types that OpenCV exchanges with Python in a wider type, which holds each of their values.
-_CARRIERS = {
+_CARRIERS: dict[int, type] = {
     TensorProto.BFLOAT16: np.float32,
     TensorProto.FLOAT8E4M3FN: np.float32,
     TensorProto.FLOAT8E4M3FNUZ: np.float32,

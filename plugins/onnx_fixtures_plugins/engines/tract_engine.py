@@ -15,7 +15,7 @@ from . import TractOptions
 from .adapting import computing, copy_model, import_engine, loading, require_tensors
 
 # The element types that its Python API can exchange, with the names that it gives them.
-_TYPES = {
+_TYPES: dict[int, str] = {
     TensorProto.BOOL: "BOOL",
     TensorProto.UINT8: "U8",
     TensorProto.UINT16: "U16",

@@ -17,9 +17,17 @@ def visible(text: str) -> str:
 
 
 def namer(report: fx.Report) -> Callable[[fx.CaseResult], str]:
-    """How to name this report's cases: by path where two trees have a case of one name."""
-    uses = Counter(case.label for case in report.cases)
-    return lambda case: case.path if uses[case.label] > 1 and case.path else case.label
+    """How to name this report's cases: by path where two trees have a case of one name.
+
+    Where several engines were checked, the engine follows in brackets.
+    """
+    uses = Counter(label for label, _ in {(case.label, case.path) for case in report.cases})
+
+    def name_of(case: fx.CaseResult) -> str:
+        name = case.path if uses[case.label] > 1 and case.path else case.label
+        return f"{name} [{case.backend}]" if len(report.engines) > 1 else name
+
+    return name_of
 
 
 def verdict(report: fx.Report) -> str:

@@ -1,0 +1,28 @@
+"""What a check's result says about the engine and the model."""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._formats.contents import with_contents
+
+# Of several differences, the first of these names the cause.
+_DRIFT_CAUSES = ("wrong-type", "wrong-shape", "wrong-values")
+
+
+def with_engine_facts(result: CaseResult, fixture: Fixture | None) -> CaseResult:
+    """Add the cause of any drift. If `fixture` was checked, add its backend and what its model uses."""
+    if result.status == "drifted":
+        causes = [drift.cause for drift in result.drifts]
+        result = replace(result, cause=min(causes, key=_DRIFT_CAUSES.index, default="wrong-values"))
+    if fixture is None:
+        return result
+    with contextlib.suppress(CaseError, OSError):
+        result = with_contents(result, fixture.workspace.model.proto)
+        if result.status in ("unchanged", "drifted"):
+            engine = fixture.runner.engine
+            result = replace(result, backend=engine.name, backend_version=engine.version)
+    return result

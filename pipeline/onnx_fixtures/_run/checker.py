@@ -1,0 +1,101 @@
+"""A check that its caller runs one case at a time, as a test framework does."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from onnx_fixtures._api.errors import UsageError
+from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._commands.task import Task
+from onnx_fixtures._recipes.engines import Backends, Commands, EngineFlags, KnownFiles, Options, StrPath
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._run.execution import TaskRunner
+from onnx_fixtures._run.gates import Gates
+from onnx_fixtures._run.workload import Workload
+from onnx_fixtures._tree.hashes import Cache
+
+
+@dataclass(frozen=True)
+class CheckItem:
+    """One case and one engine. `name`, `path` and `backend` are as in its `CaseResult`.
+
+    `timeout` (seconds) and `memory` (GiB) are the limits from its recipe, and None where there is none.
+    """
+
+    name: str
+    path: str
+    backend: str
+    _work: Task | CaseResult = field(repr=False, compare=False)
+
+    @property
+    def timeout(self) -> float | None:
+        return self._work.timeout if isinstance(self._work, Task) else None
+
+    @property
+    def memory(self) -> float | None:
+        limit = self._work.memory_limit if isinstance(self._work, Task) else None
+        return limit / 2**30 if limit else None
+
+
+class Checker:
+    """Making one finds the cases, as `check` would. `items` lists them, and `run(item)` checks one.
+
+    One worker process serves them all until `close`, and is replaced if an engine crashes or hangs.
+    """
+
+    def __init__(
+        self,
+        *paths: StrPath,
+        backend: Backends = None,
+        command: Commands = None,
+        options: Options = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        known: KnownFiles = None,
+        strict: bool = False,
+        tree_code: bool = True,
+    ) -> None:
+        if not paths:
+            raise UsageError("give at least one path")
+        folders = [os.fspath(path) for path in paths]
+        settings = Settings(command="check", jobs=1, strict=strict, tree_code=tree_code)
+        self._cache = Cache()
+        flags = EngineFlags(backend, command, options, rtol, atol, known)
+        workload = Workload(folders, settings, flags, self._cache)
+        self._runner = TaskRunner(settings, workload.registries, self._cache)
+        self._gates = Gates(workload.engines, folders, settings, workload.registries)
+        settled, tasks = workload.plan(lambda plugins: None)
+        while workload.planner.has_more_rounds:  # A check builds nothing, so no round needs an earlier one.
+            more_settled, more_tasks = workload.plan(lambda plugins: None)
+            settled, tasks = settled + more_settled, tasks + more_tasks
+        items = [CheckItem(result.name, result.path, result.backend, result) for result in settled]
+        items += [CheckItem(task.name, task.spec.path, task.engine_name, task) for task in tasks]
+        self.items: Sequence[CheckItem] = sorted(items, key=lambda item: (item.path, item.backend))
+
+    def run(self, item: CheckItem) -> CaseResult:
+        """The result that `check` would report. UsageError is raised if the engine cannot be used at all."""
+        result = self._gates.judge(
+            item._work if isinstance(item._work, CaseResult) else self._run(item._work)
+        )
+        if self._gates.problem:
+            raise UsageError(self._gates.problem)
+        return result
+
+    def close(self) -> None:
+        self._runner.close()
+        self._cache.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def _run(self, task: Task) -> CaseResult:
+        try:
+            (result,) = self._runner.run([task], lambda worker, doing: None)
+        except BaseException:
+            self._runner.close()  # Or the next item would wait for the worker to finish this one.
+            raise
+        return result

@@ -1,0 +1,153 @@
+"""From planned cases to tasks: one for each case and engine, unless the result is known without a worker."""
+
+import contextlib
+import gc
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from onnx_fixtures._api.errors import CaseError, UsageError, explain
+from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._commands.task import Task
+from onnx_fixtures._recipes.engines import EngineFlags, check_engine, choose_engines, refuse_redefinitions
+from onnx_fixtures._recipes.recipe import Recipe, resolve
+from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.setup import Setup, setup_for
+from onnx_fixtures._run.plan import Planned, Planner
+from onnx_fixtures._run.verdict import apply_expectations
+from onnx_fixtures._tree.hashes import Cache, Memo
+from onnx_fixtures._tree.stat_cache import vouch
+from onnx_fixtures._tree.state import CaseState
+
+# For guessing the time of a case that has never been timed.
+_BYTES_A_SECOND = 100e6
+
+
+class Workload:
+    """Making one reads the plugins and the engines at each PATH. `plan` reads the cases."""
+
+    def __init__(self, paths: Sequence[str], settings: Settings, flags: EngineFlags, cache: Cache) -> None:
+        self._settings, self._cache = settings, cache
+        self.planner = Planner(paths, settings, cache)
+        self._defaults = [self.planner.defaults.at(root.folder) for root in self.planner.roots]
+        self.registries = [load_registry(recipe.plugins) for recipe in self._defaults]
+        self.engines = choose_engines(flags, self._defaults, settings.tree_code)
+        self._task_settings = [replace(settings, engine=engine) for engine in self.engines] or [settings]
+        self._checked: set[PluginSet] = set()
+
+    def plan(self, expect_task: Callable[[PluginSet], None]) -> tuple[list[CaseResult], list[Task]]:
+        """The next round: the results that are known already, and the tasks, longest first.
+
+        A case whose source another case builds is left for a later round.
+        `expect_task` hears of each task as it is found, so that a worker can start meanwhile.
+        """
+        settled: list[CaseResult] = []
+        timed: list[tuple[float, Task]] = []
+        earlier_updates = len(self.planner.updates)
+        with _without_gc():
+            for item in self.planner.cases():
+                found = item if isinstance(item, CaseResult) else self._result_or_tasks(item)
+                if isinstance(found, CaseResult):
+                    settled.append(found)
+                    continue
+                for task in found:
+                    expect_task(task.spec.recipe.plugins)
+                    timed.append((max(task.memo.seconds, task.memory / 2 / _BYTES_A_SECOND), task))
+        folders = [root.folder for root in self.planner.roots]
+        refuse_redefinitions(self.engines, self._defaults, self.planner.defaults.files, folders)
+        self._refuse_empty()
+        for update in self.planner.updates[earlier_updates:]:
+            settled += update.before_cases()
+        self._cache.flush()
+        timed.sort(key=lambda pair: -pair[0])
+        return self.for_each_engine(settled), [task for _, task in timed]
+
+    def later_names(self) -> list[str]:
+        """The name of each result that later rounds will give, as far as that is known."""
+        return self.planner.later_names() * len(self._task_settings)
+
+    def for_each_engine(self, results: Iterable[CaseResult]) -> list[CaseResult]:
+        """Results that no engine had a part in, repeated so that each engine has one for every case."""
+        if not self.engines:
+            return list(results)
+        return [replace(result, backend=engine.name) for result in results for engine in self.engines]
+
+    def all_registries(self) -> list[Registry]:
+        """Those of each PATH, and of the pipeline.toml files that planning has read."""
+        plugin_sets = {recipe.plugins for recipe in self.planner.defaults.files.values()}
+        return [*self.registries, *map(load_registry, sorted(plugin_sets))]
+
+    def _refuse_empty(self) -> None:
+        if not self.planner.matched and not self.planner.has_more_rounds:
+            where = ", ".join(root.path for root in self.planner.roots)
+            raise UsageError(f"no case {'matches -k' if self._settings.select else 'found'} in {where}")
+
+    def _result_or_tasks(self, item: Planned) -> CaseResult | list[Task]:
+        spec = item.spec
+        try:
+            setup = setup_for(spec.recipe)
+        except CaseError as error:
+            return CaseResult(name=spec.name, path=spec.path, status="failed", message=explain(error))
+        self._check_engines(spec.recipe)
+        memo = self._cache.get(spec.target)
+        if result := self._up_to_date(item, setup, memo):
+            return apply_expectations(result, spec.target, setup.keys.expect, self._settings)
+        memory = 2 * _size_of(item, setup)
+        limit = int(setup.keys.memory * 2**30) if setup.keys.memory else None
+        return [
+            Task(spec.name, memory, spec, settings, memo, setup.keys.timeout, limit)
+            for settings in self._task_settings
+        ]
+
+    def _check_engines(self, recipe: Recipe) -> None:
+        if self.engines and recipe.plugins not in self._checked:
+            self._checked.add(recipe.plugins)
+            for engine in self.engines:
+                check_engine(engine, recipe)
+
+    def _up_to_date(self, item: Planned, setup: Setup, memo: Memo) -> CaseResult | None:
+        """The result of a case that certainly needs no work. In any doubt, a worker decides."""
+        settings, spec = self._settings, item.spec
+        has_no_lock = item.seen and not item.seen[1]
+        if not settings.may_skip or setup.keys.expect.fail or has_no_lock:
+            return None
+        try:
+            state = CaseState(spec, memo, item.seen)
+            if not state.is_settled():
+                return None
+            if (newer := vouch(state, state.lock, settings.planned_ns)) != memo:
+                self._cache.put(spec.target, newer.encode())
+        except (CaseError, OSError):
+            return None
+        warnings = tuple(state.lock.warnings) if state.lock else ()
+        return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=warnings)
+
+
+def _size_of(item: Planned, setup: Setup) -> int:
+    """The bytes of the files beside the model, and of a source elsewhere: a guess at what the case weighs."""
+    spec, size = item.spec, 0
+    with contextlib.suppress(OSError):
+        names = item.seen[0].files if item.seen else os.listdir(spec.folder)
+        size += sum(os.path.getsize(f"{spec.folder}/{name}") for name in names if "/" not in name)
+    with contextlib.suppress(OSError, ValueError):
+        if setup.source and not spec.in_suite:
+            folder, name = os.path.split(resolve(setup.source, spec.home))
+            if folder != spec.folder:
+                size += sum(
+                    entry.stat().st_size for entry in os.scandir(folder) if entry.name.startswith(name)
+                )
+    return size
+
+
+@contextlib.contextmanager
+def _without_gc() -> Iterator[None]:
+    """Planning makes many small objects and no cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
