@@ -1,0 +1,106 @@
+"""What a node reads and makes, its subgraphs included."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
+
+from onnx import GraphProto, NodeProto, helper
+
+import onnx_fixtures as fx
+
+RANDOM = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+
+
+def label(node: NodeProto) -> str:
+    """How messages name a node. One without a name goes by its first result."""
+    return f"{node.op_type} {node.name or next(iter(results(node)), '')!r}"
+
+
+def results(node: NodeProto) -> list[str]:
+    return [name for name in node.output if name]
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The node's operands, and the values that its subgraphs take from outside."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        names += captured(graph)
+    return list(dict.fromkeys(names))
+
+
+def captured(graph: GraphProto) -> list[str]:
+    own = defined(graph)
+    names = [name for node in graph.node for name in reads(node)]
+    names += [slot.name for slot in graph.output]
+    return [name for name in dict.fromkeys(names) if name not in own]
+
+
+def defined(graph: GraphProto) -> set[str]:
+    names = {slot.name for slot in graph.input}
+    names.update(tensor.name for tensor in graph.initializer)
+    names.update(sparse.values.name for sparse in graph.sparse_initializer)
+    names.update(name for node in graph.node for name in results(node))
+    return names
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def with_nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes and those in their subgraphs, at any depth."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from with_nested(graph.node)
+
+
+def attribute(node: NodeProto, name: str, default: fx.Value = None) -> fx.Value:
+    for found in node.attribute:
+        if found.name == name:
+            return helper.get_attribute_value(found)
+    return default
+
+
+def renamed(node: NodeProto, names: Mapping[str, str]) -> NodeProto:
+    """A copy of the node that calls these values by their new names, in its subgraphs too."""
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    _rename(copy, names)
+    return copy
+
+
+def _rename(node: NodeProto, names: Mapping[str, str]) -> None:
+    node.input[:] = [names.get(name, name) for name in node.input]
+    node.output[:] = [names.get(name, name) for name in node.output]
+    for graph in subgraphs(node):
+        outer = {name: names[name] for name in captured(graph) if name in names}
+        for inner in graph.node:
+            _rename(inner, outer)
+        for slot in graph.output:
+            slot.name = outer.get(slot.name, slot.name)
+
+
+def unused_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, or a variation that is not in `taken`. It is added to `taken`."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    taken.add(name)
+    return name
+
+
+def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """The nodes, each after those that it depends on. An order that is right already is kept."""
+    makers = {name: index for index, node in enumerate(nodes) for name in results(node)}
+    needs = {
+        index: [makers[name] for name in reads(node) if name in makers] for index, node in enumerate(nodes)
+    }
+    if all(maker < index for index, others in needs.items() for maker in others):
+        return list(nodes)
+    return [nodes[index] for index in TopologicalSorter(needs).static_order()]

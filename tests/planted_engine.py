@@ -1,0 +1,172 @@
+"""onnxruntime with planted bugs. PLANT names them, separated by commas; with none it is a right engine.
+
+It follows onnx.backend.base.Backend, and it also runs as a program: MODEL INPUTS OUTPUTS.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+__version__ = "6.6.6"
+
+
+def subgraphs(graph):
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield attribute.g
+                yield from subgraphs(attribute.g)
+
+
+def bodies(model):
+    return [model.graph, *model.functions, *subgraphs(model.graph)]
+
+
+def nodes(graphs, op_type):
+    return [node for graph in graphs for node in graph.node if node.op_type == op_type]
+
+
+def follow(graph, node, op_type, constant=None, **attributes):
+    """Put another node behind this one."""
+    final, position = node.output[0], list(graph.node).index(node)
+    node.output[0] = f"{final}:planted"
+    operands = [node.output[0]]
+    if constant is not None:
+        operands.append(f"{final}:operand")
+    graph.node.insert(position + 1, helper.make_node(op_type, operands, [final], **attributes))
+    if constant is not None:
+        value = numpy_helper.from_array(constant)
+        graph.node.insert(position, helper.make_node("Constant", [], operands[1:], value=value))
+
+
+def wrong_erf(model):
+    for node in nodes(bodies(model), "Erf"):
+        node.op_type = "Tanh"
+
+
+def wrong_erf_in_subgraphs(model):
+    for node in nodes(subgraphs(model.graph), "Erf"):
+        node.op_type = "Tanh"
+
+
+def wrong_erf_in_functions(model):
+    for node in nodes(model.functions, "Erf"):
+        node.op_type = "Tanh"
+
+
+def wrong_fusion(model):
+    """A Div and an Erf are fused, wrongly, when nothing else needs what lies between them."""
+    for graph in model.graph, *subgraphs(model.graph):
+        needed = [slot.name for slot in graph.output] + [name for node in graph.node for name in node.input]
+        quotients = {node.output[0] for node in nodes([graph], "Div")}
+        for node in nodes([graph], "Erf"):
+            if node.input[0] in quotients and needed.count(node.input[0]) == 1:
+                node.op_type = "Tanh"
+
+
+def wrong_constant_divisor(model):
+    constants = {tensor.name for tensor in model.graph.initializer}
+    for node in nodes([model.graph], "Div"):
+        if node.input[1] in constants:
+            node.op_type = "Mul"
+
+
+def wrong_rounding_of_ties(model):
+    for node in nodes([model.graph], "Round"):
+        node.op_type = "Identity"
+        follow(model.graph, node, "Add", np.float32(0.5))
+        (add,) = [other for other in model.graph.node if node.output[0] in other.input]
+        follow(model.graph, add, "Floor")
+
+
+def wrong_type(model):
+    for slot in model.graph.output:
+        for node in nodes([model.graph], "Softmax"):
+            if node.output[0] == slot.name:
+                follow(model.graph, node, "Cast", to=TensorProto.DOUBLE)
+                slot.type.tensor_type.elem_type = TensorProto.DOUBLE
+
+
+def wrong_shape(model):
+    for node in nodes([model.graph], "Softmax"):
+        follow(model.graph, node, "Unsqueeze", np.int64([0]))
+    for slot in model.graph.output:
+        slot.type.tensor_type.ClearField("shape")
+
+
+def last_bits(model):
+    """No bug: each result of these operators is off by a few steps of float32, as in any other engine."""
+    for graph in bodies(model):
+        for op_type in "Div", "Erf", "Exp", "Softmax", "MatMul", "Sin":
+            for node in nodes([graph], op_type):
+                follow(graph, node, "Mul", np.float32(1 - 3e-7))
+
+
+def last_bits_when_fused(model):
+    """No bug: a Div that is not an output is computed in another way."""
+    outputs = {slot.name for slot in model.graph.output}
+    for node in nodes([model.graph], "Div"):
+        if node.output[0] not in outputs:
+            follow(model.graph, node, "Mul", np.float32(1 - 3e-7))
+
+
+def crash(model):
+    if nodes(bodies(model), "Softmax"):
+        os.abort()
+
+
+def hang(model):
+    if nodes(bodies(model), "Softmax"):
+        time.sleep(3600)
+
+
+def refusal(model):
+    """It lacks Softmax. It also refuses any model that starts with Erf, which only a cut would make."""
+    if model.graph.node[0].op_type == "Erf":
+        raise ValueError("the first layer is of a bad kind")
+    if nodes(bodies(model), "Softmax"):
+        raise ValueError("a kernel is missing")
+
+
+def prepare(model, device="CPU"):
+    planted = [name for name in os.environ.get("PLANT", "").split(",") if name]
+    for name in planted:
+        if name != "wrong_tail":
+            globals()[name](model)
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    erf_results = {node.output[0] for node in nodes([model.graph], "Erf")}
+
+    def run(inputs):
+        outputs = session.run(
+            None, {slot.name: x for slot, x in zip(session.get_inputs(), inputs, strict=True)}
+        )
+        for slot, value in zip(model.graph.output, outputs, strict=True):
+            # What is left over after whole vectors of eight elements.
+            if "wrong_tail" in planted and slot.name in erf_results and value.shape[-1] > 8:
+                value[..., value.shape[-1] // 8 * 8 :] = 0
+        return outputs
+
+    return SimpleNamespace(run=run)
+
+
+def main(model_path, inputs, outputs):
+    count = len(list(Path(inputs).iterdir()))
+    values = [numpy_helper.to_array(onnx.load_tensor(f"{inputs}/input_{k}.pb")) for k in range(count)]
+    for k, value in enumerate(prepare(onnx.load(model_path)).run(values)):
+        onnx.save_tensor(numpy_helper.from_array(value), f"{outputs}/output_{k}.pb")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
