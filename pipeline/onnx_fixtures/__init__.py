@@ -56,6 +56,9 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.value import Value as Value
     from onnx_fixtures._backends.isolated import open_session as open_session
     from onnx_fixtures._cli.engine_flags import engine_options as engine_options
+    from onnx_fixtures._cli.writing import replace_file as replace_file
+    from onnx_fixtures._formats.codec import decode_value as decode_value
+    from onnx_fixtures._formats.codec import encode_value as encode_value
     from onnx_fixtures._formats.codec import read_value as read_value
     from onnx_fixtures._formats.codec import write_value as write_value
     from onnx_fixtures._formats.compare import compare as compare
@@ -111,7 +114,8 @@ _EXPORTS = {
     "_api.value": ("Value",),
     "_backends.isolated": ("open_session",),
     "_cli.engine_flags": ("engine_options",),
-    "_formats.codec": ("read_value", "write_value"),
+    "_cli.writing": ("replace_file",),
+    "_formats.codec": ("decode_value", "encode_value", "read_value", "write_value"),
     "_formats.compare": ("compare",),
     "_formats.graph": ("random_nodes", "walk_graphs", "walk_nodes", "walk_tensors"),
     "_formats.model_parsing": ("read_model",),

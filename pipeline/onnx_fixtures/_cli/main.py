@@ -20,7 +20,6 @@ _COMMANDS = {
     "show": "show",
     "diff": "diff",
     "merge": "reports",
-    "pb": "pb",
     "plugins": "catalog",
     "schema": "catalog",
 }

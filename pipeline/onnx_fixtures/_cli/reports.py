@@ -57,12 +57,12 @@ class ReportFiles:
 
     def write(self, report: Report) -> list[str]:
         """Write each report that can be written, and say what went wrong with the others."""
-        from onnx_fixtures._cli.writing import write_bytes
+        from onnx_fixtures._cli.writing import replace_file
 
         problems = []
         for name, file in self._wanted:
             try:
-                write_bytes(file, self._reporters[name].render(report).encode(errors="backslashreplace"))
+                replace_file(file, self._reporters[name].render(report).encode(errors="backslashreplace"))
             except Exception as error:
                 problems.append(f"cannot write the {name} report: {explain(error)}")
         return problems

@@ -9,7 +9,8 @@ from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._formats.layout import HIDDEN
 
 
-def write_bytes(path: str, data: bytes) -> None:
+def replace_file(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write a file whole or not at all. A link is followed, and a failure raises CaseError."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             Path(path).write_bytes(data)  # A pipe or a device must not be renamed over.

@@ -51,6 +51,16 @@ def decode(data: bytes, declared: TypeProto | None, where: str) -> tuple[str, Va
         ) from error
 
 
+def encode_value(value: Value, name: str = "", type: TypeProto | None = None) -> bytes:
+    """The bytes that `write_value` would write."""
+    return encode(value, name, type)
+
+
+def decode_value(data: bytes, type: TypeProto | None = None) -> Value:
+    """The value that `read_value` would find in a file with these bytes."""
+    return decode(data, type, "the data")[1]
+
+
 def read_value(path: str | os.PathLike[str], type: TypeProto | None = None) -> Value:
     """Read a `.pb` file. Give the graph's `type` for anything but a tensor: the file does not say."""
     return decode(Path(path).read_bytes(), type, Path(path).name)[1]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from onnx_fixtures._api.errors import UsageError
+import onnx_fixtures as fx
 
 _NEEDS = {
     "dump_pb": ("input",),
@@ -100,8 +100,8 @@ def pb(action: str, **flags: Any) -> None:
     update_name_in_pb  store another name, in place unless --output is given
     """
     if missing := [f"--{flag}" for flag in _NEEDS[action] if flags[flag] is None]:
-        raise UsageError(f"{action} needs {', '.join(missing)}")
+        raise fx.UsageError(f"{action} needs {', '.join(missing)}")
 
-    from onnx_fixtures._cli import pb_actions
+    from onnx_fixtures_plugins.pb import actions
 
-    getattr(pb_actions, action)(pb_actions.Flags(**flags))
+    getattr(actions, action)(actions.Flags(**flags))

@@ -115,6 +115,21 @@ def test_nothing_is_unpickled():
     assert not os.path.exists("unpickled")
 
 
+@pytest.mark.parametrize("byte", b"\xff\0 (9'")
+def test_a_npy_with_any_byte_of_its_header_damaged_gives_a_value_or_one_line(byte):
+    np.save("good.npy", np.ones(3, "f"))
+    data, refusals = Path("good.npy").read_bytes(), 0
+    for position in range(data.index(b"}") + 1):
+        Path("in.npy").write_bytes(data[:position] + bytes([byte]) + data[position + 1 :])
+        arguments = f"pb --action numpy_to_pb --input in.npy {OUT}".split()
+        result = CliRunner().invoke(command, arguments, catch_exceptions=False)
+        if result.exit_code:
+            (line,) = result.stderr.splitlines()
+            assert "in.npy" in line
+            refusals += 1
+    assert refusals > 40
+
+
 def test_an_image_is_float32_channels_first():
     pb(f"--action image_to_pb --input rgb.png {OUT}")
     assert written("f4").tolist() == [PIXELS[..., channel].tolist() for channel in range(3)]

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from onnx_fixtures._api.errors import CaseError, UsageError
-from onnx_fixtures._api.limits import MAX_TENSOR_BYTES
-from onnx_fixtures._cli.pb_files import read_bytes
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.pb.files import read_bytes
 
 
 def read_pixels(
@@ -29,9 +28,9 @@ def _open(path: str) -> Image.Image:
         image = Image.open(io.BytesIO(read_bytes(path)))
         image.load()
     except UnidentifiedImageError:
-        raise CaseError(f"{path} is not a picture in a format that Pillow reads") from None
+        raise fx.CaseError(f"{path} is not a picture in a format that Pillow reads") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise CaseError(f"{path} cannot be read as a picture: {error}") from error
+        raise fx.CaseError(f"{path} cannot be read as a picture: {error}") from error
     if image.mode in ("P", "PA"):
         return image.convert("RGBA" if image.has_transparency_data else "RGB")
     if image.mode.startswith("I"):
@@ -40,8 +39,8 @@ def _open(path: str) -> Image.Image:
 
 
 def _resized(image: Image.Image, width: int, height: int) -> Image.Image:
-    if width * height * len(image.getbands()) * 4 > MAX_TENSOR_BYTES:
-        raise UsageError(f"a picture of {width} by {height} passes the limit of 2 GiB for one .pb file")
+    if width * height * len(image.getbands()) * 4 > fx.MAX_TENSOR_BYTES:
+        raise fx.UsageError(f"a picture of {width} by {height} passes the limit of 2 GiB for one .pb file")
     return image.resize((width, height), Image.Resampling.LANCZOS)
 
 
