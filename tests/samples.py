@@ -91,3 +91,39 @@ def use_wobbly(tree):
 def only(report):
     (result,) = report.cases
     return result
+
+
+# An engine for models of one node. $PICKY says how it fails each operator, as in "Abs=crash Exp=error".
+PICKY = """
+import os
+import numpy as np
+import onnx_fixtures as fx
+
+def open_session(ctx, options):
+    operator = ctx.model.proto.graph.node[0].op_type
+    fault = dict(pair.split("=") for pair in os.environ.get("PICKY", "").split()).get(operator)
+    if fault == "unsupported":
+        raise fx.UnsupportedError(f"unimplemented operator '{operator}'")
+
+    def run(inputs):
+        if fault == "crash":
+            os.abort()
+        if fault == "error":
+            raise RuntimeError("bad stride")
+        y = {"Neg": np.negative, "Abs": np.abs, "Sin": np.sin, "Cos": np.cos}[operator](inputs["x"])
+        return [y + 1 if fault == "wrong-values" else y]
+
+    return fx.Session(run, "2.0")
+
+@fx.hookimpl
+def onnx_fixtures_backends():
+    yield fx.Backend("picky", open_session)
+"""
+
+
+def build_for_picky(tree, operators, defaults=""):
+    """Build a case for each name and operator, and add the engine."""
+    for name, operator in operators.items():
+        tree.add(name, NEG.replace("Neg", operator))
+    assert tree.run().ok
+    use_plugin(tree, PICKY, "picky", defaults)

@@ -24,5 +24,5 @@ def with_engine_facts(result: CaseResult, fixture: Fixture | None) -> CaseResult
         result = with_contents(result, fixture.workspace.model.proto)
         if result.status in ("unchanged", "drifted"):
             engine = fixture.runner.engine
-            result = replace(result, backend=engine.name, backend_version=engine.version)
+            result = replace(result, backend=engine.name, backend_version=engine.version or "unknown")
     return result

@@ -11,6 +11,7 @@ _MODULES = {
     "junit": "junit_report",
     "markdown": "markdown_report",
     "html": "html_report",
+    "support": "support_report",
 }
 
 

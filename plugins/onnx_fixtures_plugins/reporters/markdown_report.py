@@ -1,20 +1,17 @@
-"""The report as Markdown that fits in a pull request's body, however many cases there are.
+"""The report as Markdown that fits in a pull request's body, however many cases there are."""
 
-Users' text appears only in code spans: GitHub links @mentions, #references and addresses anywhere else.
-"""
-
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import onnx_fixtures as fx
 
 from . import wording
+from .markdown_text import cell_code, code
 from .wording import counted
 
 # GitHub takes 65,536 characters. The rest is for the headings, and for a job to add a line of its own.
 _BUDGET = 58_000
-_LONGEST_NAME, _LONGEST_MESSAGE = 160, 600
+_LONGEST_MESSAGE = 600
 _MOST_DRIFTS, _MOST_REMARKS = 8, 5
 
 
@@ -61,12 +58,12 @@ def _head(report: fx.Report) -> str:
     counts = report.counts
     parts = [f"{counts[status]:,} {status}" for status in wording.WORST_FIRST if status in counts]
     total = f"{counted(len(report.cases), 'case')} in {report.seconds:.1f} s"
-    lines = [f"## {_code(f'onnx-fixtures {report.command}')} {wording.verdict(report)}"]
+    lines = [f"## {code(f'onnx-fixtures {report.command}')} {wording.verdict(report)}"]
     lines.append(f"{total}: {', '.join(parts)}." if parts else f"{total}.")
     if report.interrupted:
         lines.append(f"> **{wording.INTERRUPTED}**")
     if report.problem:
-        lines.append(f"> **The run failed:** {_code(report.problem, _LONGEST_MESSAGE)}")
+        lines.append(f"> **The run failed:** {code(report.problem, _LONGEST_MESSAGE)}")
     return "\n\n".join(lines) + "\n"
 
 
@@ -75,13 +72,13 @@ def _sections(report: fx.Report) -> list[_Section]:
 
     def outcome(case: fx.CaseResult) -> str:
         message = wording.own_message(case)
-        text = f"- **{_code(name_of(case))}**{f': {_code(message, _LONGEST_MESSAGE)}' if message else ''}\n"
+        text = f"- **{code(name_of(case))}**{f': {code(message, _LONGEST_MESSAGE)}' if message else ''}\n"
         text += _bullets([("Since it was recorded", change) for change in case.changes])
         return text + _drift_table(case.drifts)
 
     def remarks(case: fx.CaseResult) -> str:
         items = [("Warning", f"{warning.code}: {warning.message}") for warning in case.warnings]
-        return f"- **{_code(name_of(case))}**\n{_bullets(items + [('Note', note) for note in case.notes])}"
+        return f"- **{code(name_of(case))}**\n{_bullets(items + [('Note', note) for note in case.notes])}"
 
     sections = [
         _Section(status.capitalize(), [case for case in cases if case.status == status], outcome)
@@ -93,7 +90,7 @@ def _sections(report: fx.Report) -> list[_Section]:
 
 
 def _bullets(items: list[tuple[str, str]]) -> str:
-    lines = [f"{kind}: {_code(text, _LONGEST_MESSAGE)}" for kind, text in items[:_MOST_REMARKS]]
+    lines = [f"{kind}: {code(text, _LONGEST_MESSAGE)}" for kind, text in items[:_MOST_REMARKS]]
     if len(items) > _MOST_REMARKS:
         lines.append(f"*{len(items) - _MOST_REMARKS:,} more left out.*")
     return "".join(f"  - {line}\n" for line in lines)
@@ -105,23 +102,14 @@ def _drift_table(drifts: Sequence[fx.Drift]) -> str:
     rows = [["Data set", "Output", "What differs", "Largest absolute error", "Largest relative error"]]
     rows.append(["---"] * 5)
     for drift in sorted(drifts, key=wording.severity, reverse=True)[:_MOST_DRIFTS]:
-        texts = _code(drift.data_set), _code(drift.output), _code(wording.what_differs(drift), 240)
+        texts = (
+            cell_code(drift.data_set),
+            cell_code(drift.output),
+            cell_code(wording.what_differs(drift), 240),
+        )
         errors = (drift.max_abs, drift.max_abs_at), (drift.max_rel, drift.max_rel_at)
-        # A pipe ends a cell even inside a code span.
-        rows.append([text.replace("|", r"\|") for text in texts] + [wording.error_at(*e) for e in errors])
+        rows.append([*texts, *(wording.error_at(*error) for error in errors)])
     text = "".join(f"  | {' | '.join(row)} |\n" for row in rows)
     if len(drifts) > _MOST_DRIFTS:
         text += f"\n  *{counted(len(drifts) - _MOST_DRIFTS, 'more output')} left out, none of them worse.*\n"
     return f"\n{text}\n"
-
-
-def _code(text: str, longest: int = _LONGEST_NAME) -> str:
-    data = wording.visible(text).encode()
-    if len(data) > longest:
-        data = data[: longest * 2 // 3] + " … ".encode() + data[-(longest // 3) :]
-    text = data.decode(errors="ignore")
-    # The fence is a run of backticks of a length that the text does not hold.
-    runs = {len(run) for run in re.findall("`+", text)}
-    fence = "`" * min(set(range(1, len(runs) + 2)) - runs)
-    space = " " if text.strip("` ") != text else ""
-    return f"{fence}{space}{text}{space}{fence}" if text else ""

@@ -1,0 +1,83 @@
+"""The support table: for each operator and engine, how many cases pass, and what the others have in common.
+
+A case counts for every operator in its model. A known failure is a failure here.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import onnx_fixtures as fx
+
+
+@dataclass(frozen=True)
+class Support:
+    """How one engine does on some cases.
+
+    `causes` counts the failures, the commonest first. `types` and `opsets` are those with which every case
+    fails. They are empty where no case passes, since nothing then sets them apart.
+    """
+
+    passed: int
+    tried: int
+    causes: dict[str, int]
+    types: tuple[str, ...]
+    opsets: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SupportTable:
+    """`versions` and `totals` are by engine. `operators[operator][engine]` is absent if it was not tried."""
+
+    engines: tuple[str, ...]
+    versions: dict[str, str]
+    totals: dict[str, Support]
+    operators: dict[str, dict[str, Support]]
+
+
+def support_table(report: fx.Report) -> SupportTable:
+    by_engine: dict[str, list[fx.CaseResult]] = {engine: [] for engine in report.engines}
+    by_operator: dict[str, dict[str, list[fx.CaseResult]]] = defaultdict(lambda: defaultdict(list))
+    for case in filter(_was_tried, report.cases):
+        by_engine.setdefault(case.backend, []).append(case)
+        for operator in case.operators:
+            by_operator[operator][case.backend].append(case)
+    return SupportTable(
+        engines=tuple(by_engine),
+        versions={engine: _versions(cases) for engine, cases in by_engine.items()},
+        totals={engine: _support(cases) for engine, cases in by_engine.items()},
+        operators={
+            operator: {engine: _support(cases) for engine, cases in by_operator[operator].items()}
+            for operator in sorted(by_operator, key=lambda name: ("." in name, name))
+        },
+    )
+
+
+def what_fails(support: Support) -> str:
+    """The failures in a few words, such as `2 unsupported; fails with int4, opset 25`."""
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in support.causes.items())
+    traits = [*support.types, *(f"opset {opset}" for opset in support.opsets)]
+    return f"{causes}; fails with {', '.join(traits)}" if traits else causes
+
+
+def _was_tried(case: fx.CaseResult) -> bool:
+    return bool(case.backend and (case.cause or case.backend_version))
+
+
+def _versions(cases: Iterable[fx.CaseResult]) -> str:
+    return ", ".join(sorted({case.backend_version for case in cases} - {"", "unknown"}))
+
+
+def _support(cases: Sequence[fx.CaseResult]) -> Support:
+    passed = [case for case in cases if not case.cause]
+    failed = [case for case in cases if case.cause]
+    types: set[str] = set()
+    opsets: set[int] = set()
+    if passed:
+        types = {name for case in failed for name in case.types}
+        types -= {name for case in passed for name in case.types}
+        # An opset is blamed only for failures that no type explains.
+        opsets = {case.opset for case in failed if case.opset and types.isdisjoint(case.types)}
+        opsets -= {case.opset for case in passed}
+    causes = Counter[str](sorted(case.cause for case in failed)).most_common()
+    return Support(len(passed), len(cases), dict(causes), tuple(sorted(types)), tuple(sorted(opsets)))
