@@ -41,6 +41,10 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.results import Drift as Drift
     from onnx_fixtures._api.results import Report as Report
     from onnx_fixtures._api.results import Tolerance as Tolerance
+    from onnx_fixtures._api.review import BackendInUse as BackendInUse
+    from onnx_fixtures._api.review import CaseView as CaseView
+    from onnx_fixtures._api.review import Consumer as Consumer
+    from onnx_fixtures._api.review import Review as Review
     from onnx_fixtures._api.rules import Demand as Demand
     from onnx_fixtures._api.rules import Operand as Operand
     from onnx_fixtures._api.rules import OperatorRule as OperatorRule
@@ -62,14 +66,14 @@ if TYPE_CHECKING:
     from onnx_fixtures._formats.codec import read_value as read_value
     from onnx_fixtures._formats.codec import write_value as write_value
     from onnx_fixtures._formats.compare import compare as compare
-    from onnx_fixtures._formats.graph import random_nodes as random_nodes
     from onnx_fixtures._formats.graph import walk_graphs as walk_graphs
     from onnx_fixtures._formats.graph import walk_nodes as walk_nodes
     from onnx_fixtures._formats.graph import walk_tensors as walk_tensors
     from onnx_fixtures._formats.model_parsing import read_model as read_model
-    from onnx_fixtures._formats.tolerance import default_tolerance as default_tolerance
+    from onnx_fixtures._formats.randomness import random_nodes as random_nodes
     from onnx_fixtures._formats.types import describe_type as describe_type
     from onnx_fixtures._recipes.engines import find_engines as find_engines
+    from onnx_fixtures._recipes.policy import default_tolerance as default_tolerance
     from onnx_fixtures._recipes.tables import Hint as Hint
     from onnx_fixtures._recipes.tables import RecordOptions as RecordOptions
     from onnx_fixtures._recipes.tables import parse_table as parse_table
@@ -100,6 +104,7 @@ _EXPORTS = {
     "_api.limits": ("MAX_DATA_SETS", "MAX_TENSOR_BYTES"),
     "_api.model": ("Model",),
     "_api.results": ("CaseResult", "CaseWarning", "Cause", "Drift", "Report", "Tolerance"),
+    "_api.review": ("BackendInUse", "CaseView", "Consumer", "Review"),
     "_api.rules": ("Demand", "Operand", "OperatorRule"),
     "_api.stages": (
         "InputGenerator",
@@ -117,11 +122,12 @@ _EXPORTS = {
     "_cli.writing": ("replace_file",),
     "_formats.codec": ("decode_value", "encode_value", "read_value", "write_value"),
     "_formats.compare": ("compare",),
-    "_formats.graph": ("random_nodes", "walk_graphs", "walk_nodes", "walk_tensors"),
+    "_formats.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),
     "_formats.model_parsing": ("read_model",),
-    "_formats.tolerance": ("default_tolerance",),
+    "_formats.randomness": ("random_nodes",),
     "_formats.types": ("describe_type",),
     "_recipes.engines": ("find_engines",),
+    "_recipes.policy": ("default_tolerance",),
     "_recipes.tables": ("Hint", "RecordOptions", "parse_table"),
     "_run.add": ("create_case",),
     "_run.checker": ("CheckItem", "Checker"),

@@ -1,9 +1,13 @@
+import json
+
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 
-from samples import NEG, codes, lock_of, model, only, statuses
+from samples import NEG, codes, lock_of, model, noise, only, statuses, use_plugin
 
 VALUES = [[-2, -1, 0], [1, 1, 0], [0, -2, 1]]
 
@@ -99,6 +103,7 @@ def test_settings_are_used_and_recorded(tree):
     [
         ("provider = 'CUDAExecutionProvider'", "has no provider CUDAExecutionProvider"),
         ("custom_ops = ['absent.so']", "absent.so is missing"),
+        ("provider_options.device_id = 1", "takes no provider_options"),
         ("custom_ops = ['case.toml']", "cannot load the custom operators"),
     ],
 )
@@ -154,3 +159,127 @@ def test_a_model_without_inputs(tree):
     assert only(tree.run()).status == "built"
     assert tree.case("test_a").data_sets[0].outputs["y"].tolist() == [1, 2]
     assert only(tree.check()).status == "unchanged"
+
+
+def four_bit_product(level):
+    text = f"""g (float[3,64] a) => (float[3,64] y) {{
+        y = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32, accuracy_level={level}>(a, b, s)
+    }}"""
+    b = np.random.default_rng(0).integers(0, 256, (64, 2, 16), "u1")
+    return model(text, domains=', "com.microsoft": 1', b=b, s=abs(noise(128)) / 10)
+
+
+@pytest.mark.parametrize(("level", "prepacking"), [(0, None), (4, True)])
+def test_four_bit_weights_pass_in_default_onnxruntime(tree, level, prepacking):
+    folder = tree.add("test_a", four_bit_product(level))
+    assert tree.run(strict=True).ok
+    assert backend_of(folder)["settings"].get("prepacking") == prepacking
+    (data_set,) = tree.case("test_a").data_sets
+    data_set.assert_matches(onnxruntime.InferenceSession(folder / "model.onnx").run(None, data_set.inputs))
+
+
+def test_outputs_that_were_recorded_without_prepacking_drift_and_are_mended(tree):
+    source = """
+import onnx_fixtures as fx, os
+
+@fx.hookimpl
+def onnx_fixtures_choose_backends():
+    return [("onnxruntime", {"prepacking": False})] if "UNPACKED" in os.environ else None
+"""
+    use_plugin(tree, source)
+    tree.add("test_a", four_bit_product(4))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UNPACKED", "1")
+        assert codes(only(tree.run())) == {"disputed"}
+    assert only(tree.check()).changes == ("the setting prepacking was False, now True",)
+    result = only(tree.refresh())
+    assert (result.status, result.warnings) == ("refreshed", ())
+
+
+def test_auto_falls_back_where_a_kernel_refuses_its_type_only_when_it_runs(tree):
+    text = "g (double[4,1,2] x) => (double[1,1,3] y) { a, y = GRU<hidden_size=3>(x, w, r) }"
+    folder = tree.add("test_a", model(text, w=noise(1, 9, 2).astype("d"), r=noise(1, 9, 3).astype("d")))
+    (warning,) = only(tree.run()).warnings
+    assert "does not support double" in warning.message
+    assert backend_of(folder)["version"] == f"{onnx.__version__}+corrected.GRU"
+    assert only(tree.check()).status == "unchanged"
+
+
+RESIZE = 'g (float[2,2,2,2] x, float[4] s) => (float[a,b,c,d] y) { y = Resize<mode="linear">(x, , s) }'
+
+
+@pytest.mark.parametrize(
+    ("proto", "recipe"),
+    [
+        (model(RESIZE, s=np.float32([2, 2, 2, 2])), ""),
+        (model(RESIZE), "inputs.values.s = [{ value = [1, 1, 2, 2] }, { value = [2, 2, 2, 2] }]"),
+    ],
+    ids=["whatever the inputs", "on the second data set"],
+)
+def test_auto_falls_back_where_a_kernel_lacks_what_the_values_need(tree, proto, recipe):
+    folder = tree.add("test_a", proto, recipe)
+    assert codes(only(tree.run())) == {"fallback-backend"}
+    assert backend_of(folder)["name"] == "reference"
+    for data_set in tree.case("test_a").data_sets:
+        (y,) = ReferenceEvaluator(proto).run(None, data_set.inputs)
+        np.testing.assert_array_equal(data_set.outputs["y"], y)
+
+
+# This provider comes with the CPU build and takes no standard node. It makes no connection for these.
+needs_azure = pytest.mark.skipif(
+    "AzureExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs a second provider"
+)
+
+
+@needs_azure
+def test_a_provider_that_ran_nothing_is_not_recorded(tree):
+    folder = tree.add("test_a", NEG, "record.options.provider = 'azure'")
+    assert codes(only(tree.run())) == codes(only(tree.check())) == {"fallback-backend"}
+    assert backend_of(folder)["settings"]["provider"] == "CPUExecutionProvider"
+
+
+@needs_azure
+def test_falling_back_to_the_cpu_can_be_forbidden(tree):
+    tree.add("test_a", NEG, "record.options = { provider = 'azure', cpu_fallback = false }")
+    assert "left every node to the CPU" in only(tree.run()).message
+
+
+FAKE_CUDA = """
+import json, os, types
+import onnxruntime as ort
+import onnx_fixtures as fx
+
+real = ort.InferenceSession.__init__
+
+def start(self, model, settings, providers, options, **keys):
+    with open(os.environ["ASKED"], "w") as file:
+        json.dump([providers, options], file)
+    real(self, model, settings, ["CPUExecutionProvider"], **keys)
+
+def part(provider, *operators):
+    nodes = [types.SimpleNamespace(op_type=operator) for operator in operators]
+    return types.SimpleNamespace(ep_name=provider, get_nodes=lambda: nodes)
+
+def pretend(ctx, options):
+    ort.InferenceSession.__init__ = start
+    ort.get_available_providers = lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    ort.InferenceSession.get_providers = lambda self: ort.get_available_providers()
+    ort.InferenceSession.get_provider_graph_assignment_info = lambda self: [
+        part("CUDAExecutionProvider", "Neg"), part("CPUExecutionProvider", *os.environ["ON_CPU"].split())]
+
+@fx.hookimpl
+def onnx_fixtures_stages():
+    yield fx.Stage("pretend", pretend, needs=("model",), produces=("model",), always=True)
+"""
+
+
+@pytest.mark.parametrize(("on_cpu", "warned"), [("Shape Gather", set()), ("TopK", {"fallback-backend"})])
+def test_cuda_gets_its_options_and_no_tf32(tree, tmp_path, monkeypatch, on_cpu, warned):
+    monkeypatch.setenv("ASKED", str(tmp_path / "asked.json"))
+    monkeypatch.setenv("ON_CPU", on_cpu)
+    use_plugin(tree, FAKE_CUDA)
+    folder = tree.add("test_a", NEG, "record.options = { provider = 'cuda', provider_options.device_id = 1 }")
+    assert codes(only(tree.run())) == warned
+    options = {"use_tf32": 0, "device_id": 1}
+    assert json.loads((tmp_path / "asked.json").read_text()) == [["CUDAExecutionProvider"], [options]]
+    assert backend_of(folder)["settings"]["provider_options"] == options

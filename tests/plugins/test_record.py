@@ -64,3 +64,18 @@ def test_the_warning_about_a_folders_name_follows_a_rename(tree):
     assert codes(only(tree.run())) == codes(only(tree.run())) == {"runner-limit"}
     folder.rename(tree.path / "test_digits")
     assert only(tree.run(strict=True)).status == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda m: m.opset_import.add(domain="ai.onnx.preview.training", version=1), "skips a model"),
+        (lambda m: m.graph.output[0].ClearField("type"), "declares no type"),
+        (lambda m: setattr(m.graph.output[0].type.tensor_type.shape.dim[0], "dim_value", -1), "takes -1"),
+    ],
+)
+def test_declarations_that_the_runner_trips_over_are_named(tree, change, words):
+    change(proto := model(NEG))
+    tree.add("test_a", proto)
+    (warning,) = only(tree.run()).warnings
+    assert (warning.code, words in warning.message) == ("runner-limit", True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 if TYPE_CHECKING:
@@ -17,10 +17,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Session:
-    """A loaded model. `run(inputs by name)` gives the outputs in the graph's order."""
+    """A loaded model. `run(inputs by name)` gives the outputs in the graph's order.
+
+    `settings` go into the lock over the backend's options, where the engine chose otherwise or chose more.
+    `fallback` says what did not run as the options asked, and becomes a `fallback-backend` warning.
+    """
 
     run: Callable[[Mapping[str, Value]], Sequence[Value]]
     version: str
+    _: KW_ONLY
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    fallback: str = ""
 
 
 @runtime_checkable

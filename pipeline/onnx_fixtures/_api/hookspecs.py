@@ -3,20 +3,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
+
+    from numpy.typing import DTypeLike
+    from onnx import ModelProto
 
     from onnx_fixtures._api.backends import Backend
     from onnx_fixtures._api.commands import Command, Reporter
     from onnx_fixtures._api.engines import Gate
     from onnx_fixtures._api.executors import Executor
-    from onnx_fixtures._api.results import CaseResult, Report
+    from onnx_fixtures._api.results import CaseResult, Report, Tolerance
+    from onnx_fixtures._api.review import Consumer, Review
     from onnx_fixtures._api.rules import OperatorRule
     from onnx_fixtures._api.stages import InputGenerator, ModelSource, Stage
+    from onnx_fixtures._api.value import Value
 
 PROJECT = "onnx_fixtures"
 
@@ -67,6 +72,48 @@ def onnx_fixtures_executors() -> Iterable[Executor]:
 @_hookspec
 def onnx_fixtures_commands() -> Iterable[Command]:
     """Declare subcommands of `onnx-fixtures`."""
+
+
+@_hookspec
+def onnx_fixtures_consumers() -> Iterable[Consumer]:
+    """Declare programs that `consumers` in pipeline.toml can name."""
+
+
+@_hookspec
+def onnx_fixtures_inherit_recipe(
+    farther: Mapping[str, Any], nearer: Mapping[str, Any]
+) -> Iterable[tuple[str, str]]:
+    """The keys of the farther recipe, as (table, key), that the nearer one does not inherit.
+
+    Called on installed plugins only, as recipes are read, where both recipes have a table of the same name.
+    """
+
+
+@_hookspec(firstresult=True)
+def onnx_fixtures_choose_backends(
+    recipe: Mapping[str, Any], only: str | None
+) -> Sequence[tuple[str, Mapping[str, Any]]] | None:
+    """The backends to try for a case, in order, each with its options. The first answer counts.
+
+    `only` is the backend that the command or the lock asks for, in place of the recipe's.
+    """
+
+
+@_hookspec(firstresult=True)
+def onnx_fixtures_asked_tolerance(recipe: Mapping[str, Any]) -> Mapping[str, float] | None:
+    """The fields of `Tolerance` that a recipe sets. The first answer counts."""
+
+
+@_hookspec(firstresult=True)
+def onnx_fixtures_default_tolerance(
+    outputs: Sequence[Value], model: ModelProto | None, computed_in: DTypeLike | None
+) -> Tolerance | None:
+    """The tolerance for newly recorded outputs, where the recipe sets none. The first answer counts."""
+
+
+@_hookspec
+def onnx_fixtures_review_outputs(review: Review) -> None:
+    """Called in a worker once a case's outputs are recorded or checked, to add warnings and notes."""
 
 
 @_hookspec

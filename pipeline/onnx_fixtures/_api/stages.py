@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto, TypeProto
 
     from onnx_fixtures._api.backends import IsolatedSession
+    from onnx_fixtures._api.errors import RunError
     from onnx_fixtures._api.model import Model
     from onnx_fixtures._api.results import Tolerance
     from onnx_fixtures._api.rules import OperatorRule
@@ -204,6 +205,12 @@ class StageContext(Protocol):
 
     def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """Run the model on the case's backend. RunError means that other inputs might work."""
+
+    def fall_back(self, error: RunError) -> bool:
+        """Give up the backend that raised this for all the inputs that were tried, and use the next one.
+
+        False if there is no other, or if the backend did not say that it lacks something.
+        """
 
     def run_data_set(self, data_set: str) -> dict[str, Value]:
         """Run the model on the inputs of a data set."""

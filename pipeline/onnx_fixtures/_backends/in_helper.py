@@ -20,14 +20,14 @@ from onnx_fixtures._api.errors import (
 )
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import EngineContext
-from onnx_fixtures._backends.runner import Runner, choices
+from onnx_fixtures._backends.runner import Runner
 from onnx_fixtures._formats.model import StoredModel, open_model
 from onnx_fixtures._formats.model_parsing import parse_model, read_model
 from onnx_fixtures._os import user_code
+from onnx_fixtures._recipes.policy import Policy
 from onnx_fixtures._recipes.preloading import load_installed_plugins
 from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
 from onnx_fixtures._recipes.setup import find_backend
-from onnx_fixtures._recipes.tables import RecordOptions
 
 
 class SessionRequest(NamedTuple):
@@ -56,7 +56,7 @@ def load(request: SessionRequest) -> tuple[str, str, list[str]]:
     global _runner
     with user_code.unwatched():  # A helper is reused only for the same plugins.
         registry = load_registry(request.plugins)
-    order = choices(RecordOptions(backend=request.backend, options=request.options))
+    order = Policy(registry, {}).backends(request.backend, request.options)
     try:
         find_backend(registry, *order[0])
     except CaseError as error:

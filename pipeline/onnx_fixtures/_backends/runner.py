@@ -1,62 +1,54 @@
 """Running a model on the case's backend, with one session for all stages and data sets."""
 
-import os
+import re
 from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
 
 import msgspec
-import onnx
 
 from onnx_fixtures._api.backends import Session
 from onnx_fixtures._api.errors import (
     CaseError,
     NotInstalledError,
     RunError,
-    SessionError,
     UnsupportedError,
     UsageError,
     explain,
 )
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import EngineContext
-from onnx_fixtures._formats.graph import node_label, random_nodes
-from onnx_fixtures._formats.model import StoredModel
-from onnx_fixtures._formats.types import describe_type, describe_value, fits, normalized
+from onnx_fixtures._backends.declarations import OutputSizes, check_declared, invalidity, outputs_by_name
+from onnx_fixtures._formats import randomness
+from onnx_fixtures._formats.randomness import Randomness
+from onnx_fixtures._formats.types import normalized
+from onnx_fixtures._recipes.policy import Choice
 from onnx_fixtures._recipes.recipe import plain
 from onnx_fixtures._recipes.registry import Registry
 from onnx_fixtures._recipes.setup import find_backend
-from onnx_fixtures._recipes.tables import AUTO, RecordOptions
 from onnx_fixtures._tree.lock import Engine
 
-Choice = tuple[str, dict[str, Any]]
-
-
-def choices(record: RecordOptions, only: str | None = None) -> list[Choice]:
-    """The backends to try, in order.
-
-    With `only`, just that one, with the recipe's options if they are its.
-    """
-    wanted, own = only or record.backend, AUTO[0] if record.backend == "auto" else record.backend
-    return [
-        (own, record.options) if name in (own, own.partition(":")[0]) else (name, {})
-        for name in (AUTO if wanted == "auto" else [wanted])
-    ]
+_FOLDERS_OF_A_PATH = re.compile(r"(?<!\S)(/|[A-Za-z]:[\\/])(\S*[\\/])?")
 
 
 class Runner:
-    """With `wary`, a model that the first backend refuses goes to the next only if the checker passes it."""
+    """Runs a model on the first backend of `order` that takes it.
+
+    With `wary`, a model that one backend refuses goes to the next only if the checker passes it.
+    `changed_engine` becomes true when a backend is given up after it has given outputs.
+    """
 
     def __init__(
         self, context: EngineContext, registry: Registry, order: list[Choice], *, wary: bool = False
     ) -> None:
         self.context, self.model = context, context.model
         self.refusals: list[str] = []
+        self.changed_engine = False
         self._registry, self._order, self._wary = registry, list(order), wary
         self._session: Session | None = None
         self._engine: Engine | None = None
         self._failure: CaseError | None = None
-        self._installed = self._used = False
-        self._may_be_random = self.model.mentions(b"Random", b"Bernoulli", b"Multinomial", b"Dropout")
+        self._any_installed = self._is_session_used = self._gave_outputs = False
+        self._may_be_random = self.model.mentions(*randomness.WORDS)
 
     @property
     def engine(self) -> Engine:
@@ -65,106 +57,116 @@ class Runner:
         assert self._engine
         return self._engine
 
-    def random_nodes(self, feed: Mapping[str, Value]) -> list[str]:
-        return (
-            [node_label(node) for node in random_nodes(self.model.proto, feed)] if self._may_be_random else []
-        )
+    @property
+    def choice(self) -> Choice:
+        """The name and the options that opened `engine`."""
+        self._open()
+        return self._order[0]
 
-    def run(self, feed: Mapping[str, Value], *, declared: bool = True) -> dict[str, Value]:
-        """The outputs by name. With `declared`, they must be what the model says they are."""
+    def randomness(self, feed: Mapping[str, Value]) -> Randomness:
+        if not self._may_be_random:
+            return Randomness()
+        return randomness.find_randomness(self.model.proto, feed)
+
+    def run(
+        self, feed: Mapping[str, Value], *, declared: bool = True, final: bool = False
+    ) -> dict[str, Value]:
+        """The outputs by name. With `declared`, they must be what the model says they are.
+
+        A backend may lack a kernel for just these inputs. It is given up for the next one only if no other
+        inputs will be tried, which is so with `final` or without `declared`.
+        """
         feed = {name: normalized(value) for name, value in feed.items()}
-        if self._used and self.random_nodes(feed):
+        if declared:
+            self._output_sizes.check(feed)
+        if self._is_session_used and self.randomness(feed).nodes:
             self._session = None  # Random operators repeat only on the first run of a session.
+        results = self._results(feed, final or not declared)
+        outputs = outputs_by_name(self.model, results, self.engine.name)
+        self._gave_outputs = True
+        if declared:
+            check_declared(self.model, outputs, self.engine.name)
+        return outputs
+
+    def fall_back(self, error: RunError) -> bool:
+        """Go on to the next backend, if there is one and this one says that it lacks something."""
+        if error.cause != "unsupported" or len(self._order) < 2:
+            return False
+        self._give_up_backend(error)
+        return True
+
+    @cached_property
+    def _output_sizes(self) -> OutputSizes:
+        return OutputSizes(self.model)
+
+    def _results(self, feed: Mapping[str, Value], is_final: bool) -> list[Value]:
         while True:
             session = self._open()
-            self._used = True
+            self._is_session_used = True
             try:
-                results = list(session.run(feed))
-                break
+                return list(session.run(feed))
             except UnsupportedError as error:
-                self._refused(error)
+                self._give_up_backend(error)
+            except RunError as error:
+                if is_final and self.fall_back(error):
+                    continue
+                if self.refusals:
+                    raise self._with_refusals(error) from error
+                raise
             except (CaseError, UsageError, MemoryError):
                 raise
             except Exception as error:
-                raise RunError(f"{self.engine.name} refused the inputs: {explain(error)}") from error
-        slots = self.model.outputs
-        if len(results) != len(slots):
-            raise SessionError(
-                f"{self.engine.name} gave {len(results)} outputs, and the model has {len(slots)}"
-            )
-        outputs = {slot.name: normalized(result) for slot, result in zip(slots, results, strict=True)}
-        for slot in slots if declared else ():
-            if not self.model.fits(slot, outputs[slot.name]):
-                raise RunError(
-                    f"output {slot.name!r} is {describe_value(outputs[slot.name])} in {self.engine.name}, "
-                    f"but the model declared {describe_type(slot.type)}",
-                    cause="wrong-shape" if _has_type(outputs[slot.name], slot.type) else "wrong-type",
-                    output=slot.name,
-                )
-        return outputs
+                refusal = RunError(f"{self.engine.name} refused the inputs: {explain(error)}")
+                raise self._with_refusals(refusal) from error
+
+    def _with_refusals(self, error: RunError) -> CaseError:
+        """Where a later backend fails too, the first one's refusal is usually the better explanation."""
+        if not self.refusals:
+            return error
+        if not self._wary and (problem := invalidity(self.model)):
+            return CaseError(f"the model is not valid: {problem} ({self.refusals[0]})")
+        return RunError(f"{error} (it ran because of {'; '.join(self.refusals)})", cause=error.cause)
 
     def _open(self) -> Session:
         while self._session is None:
             if self._failure:
                 raise self._failure
             try:
-                backend, options = find_backend(self._registry, *self._order[0])
-                session = backend.open(self.context, options)
+                self._load()
             except ModuleNotFoundError as error:
-                self._refused(NotInstalledError(explain(error)))
+                self._give_up_backend(NotInstalledError(explain(error)))
             except UnsupportedError as error:
-                self._refused(error)
+                self._give_up_backend(error)
             except (CaseError, UsageError, MemoryError):
                 raise
             except Exception as error:
-                self._refused(UnsupportedError(explain(error)))
-            else:
-                settings = plain(msgspec.to_builtins(options, builtin_types=(str,), enc_hook=str))
-                self._engine = Engine(backend.name, str(session.version), settings, "; ".join(self.refusals))
-                self._session, self._used = session, False
-                if file := self._registry.file_of(backend):
-                    self.context.sources.append(file.path)
+                self._give_up_backend(UnsupportedError(explain(error)))
         return self._session
 
-    def _refused(self, error: UnsupportedError) -> None:
+    def _load(self) -> None:
+        backend, options = find_backend(self._registry, *self._order[0])
+        session = backend.open(self.context, options)
+        settings = msgspec.to_builtins(options, builtin_types=(str,), enc_hook=str)
+        settings.update(getattr(session, "settings", {}))
+        fallbacks = filter(None, [*self.refusals, getattr(session, "fallback", "")])
+        self._engine = Engine(backend.name, str(session.version), plain(settings), "; ".join(fallbacks))
+        self._session, self._is_session_used = session, False
+        if file := self._registry.file_of(backend):
+            self.context.sources.append(file.path)
+
+    def _give_up_backend(self, error: CaseError) -> None:
         name, _ = self._order.pop(0)
         self._session = None
-        self._installed |= not isinstance(error, NotInstalledError)
-        self.refusals.append(f"{name}: {self.without_paths(explain(error))}")
+        self.changed_engine |= self._gave_outputs
+        self._any_installed |= not isinstance(error, NotInstalledError)
+        self.refusals.append(f"{name}: {without_paths(explain(error))}")
         if not self._order:
-            kind = UnsupportedError if self._installed else NotInstalledError
+            kind = UnsupportedError if self._any_installed else NotInstalledError
             self._failure = kind(f"the model does not load ({'; '.join(self.refusals)})")
         elif self._wary and (problem := invalidity(self.model)):
             self._failure = CaseError(f"the model is not valid: {problem} ({self.refusals[0]})")
 
-    def without_paths(self, message: str) -> str:
-        """A refusal goes into the lock, where no absolute path belongs."""
-        return " ".join(os.path.basename(word) if word.startswith("/") else word for word in message.split())
 
-
-def _has_type(value: Value, declared: onnx.TypeProto) -> bool:
-    """Whether the value is of the declared type, whatever its shape."""
-    unshaped = onnx.TypeProto()
-    unshaped.CopyFrom(declared)
-    inner = unshaped
-    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        inner = getattr(inner, kind).elem_type
-    if kind == "tensor_type":
-        inner.tensor_type.ClearField("shape")
-    return fits(value, unshaped)
-
-
-def invalidity(model: StoredModel) -> str:
-    """What the checker has against a model, if anything. A newer opset than it knows is no fault."""
-    proto = model.proto
-    newest = onnx.defs.onnx_opset_version()
-    if proto.ir_version > onnx.IR_VERSION or any(
-        not o.domain and o.version > newest for o in proto.opset_import
-    ):
-        return ""
-    try:
-        in_full = not model.data_files and not proto.graph.sparse_initializer
-        onnx.checker.check_model(model.path() if model.data_files else model.to_bytes(), full_check=in_full)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
-        return "" if "Field 'shape' of 'type' is required" in str(error) else explain(CaseError(error))
-    return ""
+def without_paths(message: str) -> str:
+    """A message for the lock, where no absolute path belongs."""
+    return _FOLDERS_OF_A_PATH.sub("", " ".join(message.split()))

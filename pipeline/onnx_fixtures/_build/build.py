@@ -25,7 +25,8 @@ class Build(Fixture):
     """`records` holds each stage's part of the new lock, and `results` the fingerprint of each product.
 
     `warnings` and `notes` are for this run's report only. `trials` holds the inputs of the data sets that
-    were just made, with their outputs if the stage that made them had those too.
+    were just made, with their outputs if the stage that made them had those too. `guarded` holds the output
+    files that have passed the rules for drift.
     """
 
     def __init__(self, state: CaseState, settings: Settings, backend: str | None = None) -> None:
@@ -37,6 +38,7 @@ class Build(Fixture):
         self.computed = False
         self.shared: dict[str, Callable[[], object]] = {}
         self.trials: dict[str, tuple[dict[str, Value], dict[str, Value] | None]] = {}
+        self.guarded: dict[str, Blob] = {}
         self.drifts: list[Drift] = []
         self.changes: list[str] = []
         self.warnings: list[CaseWarning] = []

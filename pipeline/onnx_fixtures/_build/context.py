@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from onnx_fixtures._api.backends import IsolatedSession
-from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.errors import CaseError, RunError
 from onnx_fixtures._api.model import Model
 from onnx_fixtures._backends.isolated import open_case_session
 from onnx_fixtures._api.stages import InputGenerator
@@ -139,9 +139,12 @@ class BuildContext:
     def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
         return self._build.runner.run(inputs)
 
+    def fall_back(self, error: RunError) -> bool:
+        return self._build.runner.fall_back(error)
+
     def run_data_set(self, data_set: str) -> dict[str, Value]:
         feed, outputs = self._build.trials.get(data_set) or (self._build.feed(data_set), None)
-        return outputs or self.run(feed)
+        return outputs or self._build.runner.run(feed, final=True)
 
     def open_session(
         self,

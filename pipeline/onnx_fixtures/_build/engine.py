@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from onnx_fixtures._build.build import Build, makes
 from onnx_fixtures._build.context import BuildContext
+from onnx_fixtures._build.drift_guard import guard_plain_outputs
 from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._api.errors import CaseError, explain
 from onnx_fixtures._formats.model_identity import identity
@@ -180,6 +181,7 @@ class _Pass:
                 self._carry_inputs(record, alike)
             notes = alike.notes if alike and record.files else {}
             stage.run(BuildContext(build, stage, record), step.options)
+            guard_plain_outputs(build, record)
             record.notes = notes | record.notes | notes  # The old ones, in their order, then the new.
             record.fingerprint, record.supplied = self._fingerprint(stage, settings), self._supplied(stage)
             if self.state.spec.elsewhere:

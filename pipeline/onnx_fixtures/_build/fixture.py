@@ -3,16 +3,21 @@
 from onnx import ValueInfoProto
 
 from onnx_fixtures._backends.context import EngineContext
-from onnx_fixtures._backends.runner import Runner, choices
+from onnx_fixtures._backends.runner import Runner
 from onnx_fixtures._build.workspace import Workspace
 from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._formats import layout
 from onnx_fixtures._formats.layout import Role
-from onnx_fixtures._formats.data_set_files import decode_side, side_files
+from onnx_fixtures._formats.data_set_files import StoredValue, by_name, decode_files, value_files
+from onnx_fixtures._api.results import Tolerance
+from onnx_fixtures._formats.tolerance_files import read_tolerance
+from onnx_fixtures._recipes.tables import did_you_mean
 from onnx_fixtures._formats.types import describe_type, describe_value
 from onnx_fixtures._api.value import Value
+
+NO_OUTPUTS = "the model has no outputs, so a fixture of it would check nothing"
 
 
 class Fixture:
@@ -33,14 +38,30 @@ class Fixture:
             self._runner = self.runner_for(self.workspace.model)
         return self._runner
 
+    @property
+    def backend_tree_code(self) -> bool:
+        """What the backend is told: a program that the command itself names may always run."""
+        return self.settings.engine.tree_code if self.settings.engine else self.settings.tree_code
+
     def runner_for(self, model: StoredModel) -> Runner:
         setup, engine = self.state.setup, self.settings.engine
-        order = choices(setup.record, self._backend)
-        if engine and engine.options:
-            order = [(name, {**options, **engine.options}) for name, options in order]
-        tree_code = engine.tree_code if engine else self.settings.tree_code
-        context = EngineContext(model, self.state.spec.home, tree_code)
+        order = setup.policy.backends(self._backend, engine.options if engine else None)
+        if not self.is_pinned and len(order) == 1:
+            self._refuse_unknown_backend(order[0][0].partition(":")[0])
+        context = EngineContext(model, self.state.spec.home, self.backend_tree_code)
         return Runner(context, setup.registry, order, wary=self._wary)
+
+    def _refuse_unknown_backend(self, name: str) -> None:
+        """A backend that is absent here is no error only if the lock shows that it exists elsewhere."""
+        known, lock = self.state.setup.registry.backends, self.state.lock
+        recorded = lock.recorded.backend if lock and lock.recorded else None
+        if name not in known and not (recorded and recorded.name == name):
+            raise CaseError(f"no backend {name!r} is installed{did_you_mean(name, ['auto', *known])}")
+
+    def stored_tolerance(self) -> Tolerance:
+        """From the case's files. Without any, the recipe's, over the default of onnx_test_runner."""
+        tolerance = read_tolerance(self.workspace.files, self.workspace.read)
+        return tolerance or self.state.setup.policy.tolerance_over(layout.RUNNER_DEFAULT)
 
     def data_sets(self) -> list[str]:
         names = self.workspace.data_sets
@@ -55,16 +76,21 @@ class Fixture:
 
     def missing(self, data_set: str, role: Role) -> list[str]:
         """The names of the values that are not."""
-        present = side_files(data_set, role, self.slots(role), self.side(data_set, role))
-        return [slot.name for slot in self.slots(role) if slot.name not in present]
+        slots = self.slots(role)
+        present = {name for _, name in value_files(data_set, role, slots, self.side(data_set, role))}
+        return [slot.name for slot in slots if slot.name not in present]
 
     def read(self, data_set: str, role: Role) -> dict[str, Value]:
+        return by_name(self.read_files(data_set, role))
+
+    def read_files(self, data_set: str, role: Role) -> list[StoredValue]:
+        """The values that are there. The user's must be what the model declares."""
         if not (present := self.side(data_set, role)):
-            return {}
-        values = decode_side(data_set, role, self.slots(role), present, self.workspace.read)
+            return []
+        stored = decode_files(data_set, role, self.slots(role), present, self.workspace.read)
         if not self.workspace.supplied.isdisjoint(present):
-            self.check_fit(data_set, role, values)
-        return values
+            self.check_fit(data_set, role, {name: value for _, name, value in stored})
+        return stored
 
     def check_fit(self, data_set: str, role: Role, values: dict[str, Value]) -> None:
         for slot in self.slots(role):

@@ -12,7 +12,7 @@ from onnx_fixtures._cli.files import holds_values, read_model_file, read_value_f
 from onnx_fixtures._cli.model_differences import EXACT, ModelDiffer
 from onnx_fixtures._formats import layout
 from onnx_fixtures._formats.compare import compare
-from onnx_fixtures._formats.tolerance import default_tolerance
+from onnx_fixtures._recipes.policy import default_tolerance
 from onnx_fixtures._tree.cases import Case, find_cases
 
 

@@ -12,10 +12,12 @@ from onnx_fixtures._api.errors import CaseError, FixtureError, UsageError, expla
 from onnx_fixtures._api.executors import Outcome
 from onnx_fixtures._api.results import CaseResult, CaseWarning, Drift, Status
 from onnx_fixtures._build.build import makes
+from onnx_fixtures._build.drift_guard import DriftError
 from onnx_fixtures._build.engine import build_case
 from onnx_fixtures._build.finish import finish
 from onnx_fixtures._build.fixture import Fixture
-from onnx_fixtures._build.verify import DriftError, NoBackendError, Verdict, gaps, stored_fixture, verify
+from onnx_fixtures._build.review import consumer_warnings
+from onnx_fixtures._build.verify import NoBackendError, Verdict, gaps, stored_fixture, verify
 from onnx_fixtures._commands.engine_facts import with_engine_facts
 from onnx_fixtures._commands.task import NO_BACKEND, Task
 from onnx_fixtures._formats.layout import CONFIG, JOURNAL, SIDECAR
@@ -99,6 +101,8 @@ class _Task:
                 return self.result("unchanged")
             if reasons or (settings.force and state.lock):
                 return self.result("stale", "; ".join(reasons[:4]) or "--force rebuilds it")
+            if state.setup.consumers:
+                self.warnings += consumer_warnings(fixture)
             return self.result("unchanged") if settings.dry_run else self._check(state, fixture)
         self._refuse_damage(state, reasons)
         again = self._stages_to_repeat(state)
@@ -111,6 +115,8 @@ class _Task:
                 state = self._read()
                 fixture = stored_fixture(state, settings)
             (self._refresh if refreshing else self._check)(state, fixture)
+        if state.setup.consumers and not state.setup.keys.expect.fail:
+            self.warnings += consumer_warnings(stored_fixture(CaseState(self.spec, self.memo), settings))
         if self.replaced[0]:
             return self.result("refreshed", _summary(self.replaced[0]), *self.replaced)
         if self.written:
@@ -154,7 +160,7 @@ class _Task:
         if tables.get("inputs", {}).get("sets", 0) > len(state.listing.data_sets):
             reasons.append("[inputs] asks for more data sets")
         has_tolerance = CONFIG in state.listing.files or SIDECAR in state.listing.files
-        if {"rtol", "atol"} & tables.get("record", {}).keys() and not has_tolerance:
+        if not has_tolerance and state.setup.policy.asked_tolerance:
             # `check` applies the recipe's tolerance as it is. Other consumers need the files.
             reasons += [] if self.settings.command == "check" else ["[record] asks for a tolerance"]
         return reasons

@@ -21,19 +21,11 @@ def compare(actual: Value, expected: Value, tolerance: Tolerance) -> Drift | Non
 
 
 def compare_outputs(
-    data_set: str,
-    actual: Mapping[str, Value],
-    expected: Mapping[str, Value],
-    tolerance: Tolerance,
-    *,
-    types_only: bool = False,
+    data_set: str, actual: Mapping[str, Value], expected: Mapping[str, Value], tolerance: Tolerance
 ) -> list[Drift]:
     drifts = []
     for name, value in expected.items():
-        drift = (
-            _compare_types(actual[name], value) if types_only else _compare(actual[name], value, tolerance)
-        )
-        if drift:
+        if drift := _compare(actual[name], value, tolerance):
             drifts.append(replace(drift, data_set=data_set, output=name))
     return non_finite_first(drifts)
 

@@ -1,14 +1,23 @@
 """One side of a data set, its inputs or its outputs, as files."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from onnx import ValueInfoProto
 
 from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.results import Tolerance
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._formats import codec
 from onnx_fixtures._formats.bundle import decode_bundle, encode_bundle, needs_bundle
+from onnx_fixtures._formats.compare import compare
 from onnx_fixtures._formats.layout import Role
+
+
+class StoredValue(NamedTuple):
+    file: str
+    name: str
+    value: Value
 
 
 def encode_side(
@@ -28,20 +37,68 @@ def encode_side(
     }
 
 
-def side_files(
+def value_files(
     data_set: str, role: Role, slots: Sequence[ValueInfoProto], present: Collection[str]
-) -> dict[str, str]:
-    """Which file holds each value that is there. `present` is the side's files; a leftover is an error."""
-    bundle = f"{data_set}/{role}s.pb"
-    places = [
-        (s.name, bundle if bundle in present else f"{data_set}/{role}_{k}.pb") for k, s in enumerate(slots)
-    ]
-    if extra := sorted(set(present) - {file for _, file in places}):
+) -> list[tuple[str, str]]:
+    """The file and the name of each value that is there, in the graph's order.
+
+    `present` is the side's files. A leftover among them is an error.
+    """
+    there = set(present)
+    expected = _expected_files(data_set, role, slots, there)
+    if extra := sorted(there.difference(file for file, _ in expected)):
         raise CaseError(
             f"{extra[0]} is a leftover or follows a gap in the numbering: the model has {len(slots)} "
             f"{role}(s), counted from {role}_0.pb; remove or renumber it"
         )
-    return {name: file for name, file in places if file in present}
+    return [(file, name) for file, name in expected if file in there]
+
+
+def absent_files(
+    data_set: str, role: Role, slots: Sequence[ValueInfoProto], present: Collection[str]
+) -> dict[str, str]:
+    """The numbered files that the side lacks, each with the name of its value."""
+    if len(value_files(data_set, role, slots, present)) == len(slots):
+        return {}
+    there = set(present)
+    return {file: name for file, name in _expected_files(data_set, role, slots, there) if file not in there}
+
+
+def _expected_files(
+    data_set: str, role: Role, slots: Sequence[ValueInfoProto], present: set[str]
+) -> list[tuple[str, str]]:
+    if (bundle := f"{data_set}/{role}s.pb") in present:
+        return [(bundle, slot.name) for slot in slots]
+    return [(f"{data_set}/{role}_{k}.pb", slot.name) for k, slot in enumerate(slots)]
+
+
+def decode_files(
+    data_set: str,
+    role: Role,
+    slots: Sequence[ValueInfoProto],
+    present: Collection[str],
+    read: Callable[[str], bytes],
+) -> list[StoredValue]:
+    """The values that are there. Consumers bind by name or by position, so both must agree."""
+    files = value_files(data_set, role, slots, present)
+    if (bundle := f"{data_set}/{role}s.pb") in present:
+        records = decode_bundle(read(bundle), bundle)
+        if len(records) != len(slots):
+            raise CaseError(
+                f"{bundle} holds {len(records)} value(s), and the model has {len(slots)} {role}(s)"
+            )
+    else:
+        types = {slot.name: slot.type for slot in slots}
+        records = [codec.decode(read(file), types[name], file) for file, name in files]
+    values = []
+    for (file, name), (stored_name, value) in zip(files, records, strict=True):
+        if stored_name and stored_name != name:
+            raise CaseError(
+                f"{file} has the stored name {stored_name!r}, but that {role} of the model is "
+                f"{name!r}; mend it with `onnx-fixtures pb --action update_name_in_pb`"
+            )
+        values.append(StoredValue(file, name, value))
+    return values
 
 
 def decode_side(
@@ -51,21 +108,17 @@ def decode_side(
     present: Collection[str],
     read: Callable[[str], bytes],
 ) -> dict[str, Value]:
-    """The values that are there, by name. Consumers bind by name or by position, so both must agree."""
-    files = side_files(data_set, role, slots, present)
-    if (bundle := f"{data_set}/{role}s.pb") in present:
-        records = decode_bundle(read(bundle), bundle)
-        if len(records) != len(slots):
+    """As `decode_files`, by name."""
+    return by_name(decode_files(data_set, role, slots, present, read))
+
+
+def by_name(stored: Iterable[StoredValue]) -> dict[str, Value]:
+    """A value that the model lists twice must be the same in both of its files."""
+    values: dict[str, Value] = {}
+    for file, name, value in stored:
+        if name in values and (drift := compare(value, values[name], Tolerance(0.0, 0.0))):
             raise CaseError(
-                f"{bundle} holds {len(records)} value(s), and the model has {len(slots)} {role}(s)"
+                f"the model lists {name!r} twice, and {file} differs from its other file: {drift}"
             )
-    else:
-        slots = [slot for slot in slots if slot.name in files]
-        records = [codec.decode(read(files[slot.name]), slot.type, files[slot.name]) for slot in slots]
-    for slot, (name, _) in zip(slots, records, strict=True):
-        if name and name != slot.name:
-            raise CaseError(
-                f"{files[slot.name]} has the stored name {name!r}, but that {role} of the model is "
-                f"{slot.name!r}; mend it with `onnx-fixtures pb --action update_name_in_pb`"
-            )
-    return {slot.name: value for slot, (_, value) in zip(slots, records, strict=True)}
+        values[name] = value
+    return values

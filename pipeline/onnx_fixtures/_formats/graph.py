@@ -1,20 +1,11 @@
 """Walking every part of a model: subgraphs and functions too."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 _GRAPH, _GRAPHS = AttributeProto.GRAPH, AttributeProto.GRAPHS
 _LISTS_OF_TENSORS = (AttributeProto.TENSORS, AttributeProto.SPARSE_TENSORS)
-_RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
 
 
 def walk_graphs(model: ModelProto) -> Iterator[GraphProto]:
@@ -53,26 +44,8 @@ def walk_tensors(model: ModelProto) -> Iterator[TensorProto]:
                 yield from _sparse_parts(attribute.sparse_tensors)
 
 
-def random_nodes(model: ModelProto, inputs: Mapping[str, Any]) -> list[NodeProto]:
-    """The nodes that draw random numbers, given these inputs."""
-    return [
-        node
-        for node in walk_nodes(model)
-        if node.op_type in _RANDOM or (node.op_type == "Dropout" and _may_train(model, node, inputs))
-    ]
-
-
 def node_label(node: NodeProto) -> str:
     return f"{node.op_type} {node.name or next(iter(node.output), '')!r}"
-
-
-def _may_train(model: ModelProto, dropout: NodeProto, feed: Mapping[str, Any]) -> bool:
-    mode = dropout.input[2] if len(dropout.input) > 2 else ""
-    if not mode or mode in feed:
-        return bool(mode and feed[mode].any())
-    constants = [t for graph in walk_graphs(model) for t in graph.initializer if t.name == mode]
-    constants += [n.attribute[0].t for n in walk_nodes(model) if n.op_type == "Constant" and mode in n.output]
-    return not constants or any(t.data_location or any(t.raw_data) or any(t.int32_data) for t in constants)
 
 
 def _graphs_in(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:

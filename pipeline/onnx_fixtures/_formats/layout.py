@@ -1,9 +1,8 @@
-"""The names in a case folder, and the two files that hold its tolerance."""
+"""The names in a case folder."""
 
-import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -119,45 +118,3 @@ def check_name(name: str, where: str, depth: int = 2) -> None:
     """Refuse a name that could reach outside its case, or that the pipeline must never own."""
     if _UNSAFE.search(f"/{name}/") or name.count("/") >= depth or name in (RECIPE, DEFAULTS, LOCK):
         raise CaseError(f"{where} names {name!r}, which is outside the case or not the pipeline's to write")
-
-
-def tolerance_files(tolerance: Tolerance) -> dict[str, bytes]:
-    config = f"per_sample_tolerance: {tolerance.atol!r}\nrelative_per_sample_tolerance: {tolerance.rtol!r}\n"
-    config += "post_processing: true\n" if tolerance.post_processing else ""
-    return {
-        CONFIG: config.encode(),
-        SIDECAR: f'{{"rtol": {tolerance.rtol!r}, "atol": {tolerance.atol!r}}}\n'.encode(),
-    }
-
-
-def read_tolerance(names: Collection[str], read: Callable[[str], bytes]) -> Tolerance | None:
-    """The tolerance in config.txt, or else in data.json, with their readers' defaults for missing keys."""
-    name = CONFIG if CONFIG in names else SIDECAR
-    if name not in names:
-        return None
-    try:
-        text = read(name).decode("utf-8-sig")
-        if name == CONFIG:
-            tolerance = _parse_config(text)
-        else:
-            keys = msgspec.json.decode(text, type=dict)
-            tolerance = Tolerance(float(keys.get("rtol", 1e-3)), float(keys.get("atol", 1e-7)))
-    except (ValueError, TypeError, msgspec.DecodeError) as error:
-        raise CaseError(f"cannot read {name}: {error}") from error
-    if not (0 <= tolerance.rtol < math.inf and 0 <= tolerance.atol < math.inf):
-        raise CaseError(f"{name}: a tolerance must be finite and not negative")
-    return tolerance
-
-
-def _parse_config(text: str) -> Tolerance:
-    keys = {}
-    for line in filter(str.strip, text.splitlines()):
-        key, colon, value = line.partition(":")
-        if not colon:
-            raise ValueError(f"onnx_test_runner accepts only 'key: value' lines, not {line!r}")
-        keys[key.strip()] = value.strip()
-    return Tolerance(
-        float(keys.get("relative_per_sample_tolerance", RUNNER_DEFAULT.rtol)),
-        float(keys.get("per_sample_tolerance", RUNNER_DEFAULT.atol)),
-        keys.get("post_processing") == "true",
-    )

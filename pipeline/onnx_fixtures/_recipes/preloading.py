@@ -1,7 +1,6 @@
 """Loading plugins ahead of time, in a process that has no case yet."""
 
 import contextlib
-from pathlib import Path
 
 from onnx_fixtures._api.errors import UsageError
 from onnx_fixtures._recipes.registry import PluginSet, load_registry
@@ -9,6 +8,5 @@ from onnx_fixtures._recipes.registry import PluginSet, load_registry
 
 def load_installed_plugins(plugins: PluginSet) -> None:
     """Load all of the set but its files, which are a user's code. A failure shows when the set is loaded."""
-    files = {Path(plugin.path).stem for plugin in plugins.local}
     with contextlib.suppress(UsageError):
-        load_registry(PluginSet(disabled=tuple(name for name in plugins.disabled if name not in files)))
+        load_registry(plugins.installed())

@@ -13,8 +13,8 @@ from msgspec import Struct
 from onnx_fixtures._api.errors import CaseError, UsageError
 from onnx_fixtures._api.limits import MAX_RECIPE_BYTES, MAX_RECIPE_NESTING
 from onnx_fixtures._formats.layout import DEFAULTS
-from onnx_fixtures._recipes.registry import PluginSet, local_plugin
-from onnx_fixtures._recipes.tables import AUTO, TreeKeys, parse_table, pick
+from onnx_fixtures._recipes.registry import PluginSet, load_registry, local_plugin
+from onnx_fixtures._recipes.tables import TreeKeys, parse_table, pick
 
 
 class Located(str):
@@ -38,10 +38,7 @@ class Recipe(Struct, frozen=True):
         """Give `plugins` when the nearer tables are a pipeline.toml's."""
         own = _merge(self.own, nearer, 2) if plugins is None else {}
         plugins = self.plugins if plugins is None else plugins
-        farther = self.tables
-        if _backend(nearer, None) not in (None, _backend(farther, "auto")) and "record" in farther:
-            # One backend's options mean nothing to another.
-            farther = {**farther, "record": {k: v for k, v in farther["record"].items() if k != "options"}}
+        farther = _inherited(self.tables, nearer, plugins)
         return Recipe(
             _merge(farther, nearer, 2), plugins, combine(self.key, origin, repr(nearer), repr(plugins)), own
         )
@@ -155,10 +152,15 @@ def pairs(table: Mapping[str, str]) -> str:
     return "\n".join(sorted(f"{key} {value}" for key, value in table.items()))
 
 
-def _backend(tables: dict[str, Any], default: str | None) -> object:
-    """The backend that `[record.options]` is meant for."""
-    name = table.get("backend", default) if isinstance(table := tables.get("record"), dict) else default
-    return AUTO[0] if name == "auto" else name
+def _inherited(farther: dict[str, Any], nearer: dict[str, Any], plugins: PluginSet) -> dict[str, Any]:
+    """The farther tables, without the keys that plugins say the nearer ones make void."""
+    if not any(isinstance(farther.get(name), dict) for name in nearer):
+        return farther
+    hooks, tables = load_registry(plugins.installed()).manager.hook, dict(farther)
+    for answer in hooks.onnx_fixtures_inherit_recipe(farther=farther, nearer=nearer):
+        for name, void in answer:
+            tables[name] = {key: value for key, value in tables[name].items() if key != void}
+    return tables
 
 
 def _merge(farther: dict[str, Any], nearer: dict[str, Any], depth: int) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from onnx_fixtures._api.commands import Command, Reporter
 from onnx_fixtures._api.engines import Gate
 from onnx_fixtures._api.errors import CaseError, UsageError, explain
 from onnx_fixtures._api.executors import Executor
+from onnx_fixtures._api.review import Consumer
 from onnx_fixtures._api.rules import OperatorRule
 from onnx_fixtures._api.stages import (
     InputGenerator,
@@ -39,6 +40,11 @@ class PluginSet(NamedTuple):
 
     local: tuple[LocalPlugin, ...] = ()
     disabled: tuple[str, ...] = ()
+
+    def installed(self) -> "PluginSet":
+        """The set without its files, which are a user's code."""
+        files = {Path(plugin.path).stem for plugin in self.local}
+        return PluginSet(disabled=tuple(name for name in self.disabled if name not in files))
 
 
 def local_plugin(path: str) -> LocalPlugin:
@@ -65,6 +71,7 @@ class Registry:
         self.reporters: dict[str, Reporter] = self._collect("reporters", Reporter)
         self.executors: dict[str, Executor] = self._collect("executors", Executor)
         self.commands: dict[str, Command] = self._collect("commands", Command)
+        self.consumers: dict[str, Consumer] = self._collect("consumers", Consumer)
         self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
         for rule in self._collect("operator_rules", OperatorRule).values():
             self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
@@ -179,6 +186,12 @@ class Registry:
 @lru_cache(maxsize=64)
 def load_registry(plugins: PluginSet) -> Registry:
     return Registry(plugins)
+
+
+@cache
+def bundled_plugins() -> PluginSet:
+    bundled = {point.name for point in _entry_points() if _is_bundled(point)}
+    return PluginSet(disabled=tuple(point.name for point in _entry_points() if point.name not in bundled))
 
 
 def describe_origin(origin: metadata.EntryPoint | LocalPlugin) -> str:

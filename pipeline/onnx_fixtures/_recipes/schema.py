@@ -5,7 +5,14 @@ from typing import Any
 import msgspec
 
 from onnx_fixtures._recipes.registry import Registry
-from onnx_fixtures._recipes.tables import AUTO, EngineKeys, HostKeys, NoOptions, RecordOptions, TreeKeys
+from onnx_fixtures._recipes.tables import (
+    ConsumerKeys,
+    EngineKeys,
+    HostKeys,
+    NoOptions,
+    RecordOptions,
+    TreeKeys,
+)
 
 Schema = dict[str, Any]
 _SHAPE = {"description": "The input's shape.", "type": "array", "items": {"type": "integer", "minimum": 0}}
@@ -19,8 +26,9 @@ def recipe_schema(registry: Registry) -> Schema:
     if record := tables["record"]["properties"]:
         backends = [_of(backend.options) for backend in registry.backends.values()]
         record.get("options", {})["anyOf"] = backends
-        record.get("backend", {})["examples"] = list(dict.fromkeys(["auto", *AUTO, *registry.backends]))
+        record.get("backend", {})["examples"] = list(dict.fromkeys(["auto", *registry.backends]))
     host_keys = _of(HostKeys)["properties"]
+    tables = _of(ConsumerKeys)["properties"] | tables
     suite_options = [_of(source.options)["properties"] for source in registry.model_sources.values()]
     host_keys["suite"] |= _table(host_keys["suite"]["properties"], *suite_options)
     return {

@@ -4,17 +4,19 @@ from typing import Any, NamedTuple
 
 from onnx_fixtures._api.backends import Backend
 from onnx_fixtures._api.errors import CaseError, NotInstalledError
+from onnx_fixtures._api.review import Consumer
 from onnx_fixtures._api.stages import Stage
 from onnx_fixtures._recipes import suite_table
+from onnx_fixtures._recipes.policy import Policy
 from onnx_fixtures._recipes.recipe import Recipe, digest, plain
 from onnx_fixtures._recipes.registry import Registry, load_registry
 from onnx_fixtures._recipes.tables import (
     HOST_KEYS,
+    ConsumerKeys,
     EngineKeys,
     EngineTable,
     HostKeys,
     NoOptions,
-    RecordOptions,
     TreeKeys,
     did_you_mean,
     keys_of,
@@ -36,6 +38,7 @@ class Setup:
     def __init__(self, recipe: Recipe, *, partial: bool = False) -> None:
         self.registry = load_registry(recipe.plugins)
         self.tables = tables = recipe.tables
+        self.consumers = _consumers(tables, self.registry)
         known = [*HOST_KEYS, "record", *(stage.name for stage in self.registry.stages)]
         if "engines" not in known:
             if "engines" in recipe.own:
@@ -44,6 +47,8 @@ class Setup:
         if partial:
             engine_tables(tables, self.registry)
         for name, table in tables.items():
+            if name == "consumers" and name not in known:
+                continue
             if name in TreeKeys.__struct_fields__:
                 raise CaseError(f"{name!r} belongs in pipeline.toml")
             if name not in known and name not in recipe.plugins.disabled:
@@ -56,7 +61,7 @@ class Setup:
         if isinstance(host_tables.get("suite"), dict):
             host_tables["suite"] = suite_table.host_keys(host_tables["suite"], self.registry)
         self.keys = parse_table(host_tables, HostKeys, "")
-        self.record = parse_table(pick(tables.get("record", {}), RecordOptions), RecordOptions, "record")
+        self.policy = Policy(self.registry, tables)
         self.source = tables.get("model", {}).get("source", "")
         if isinstance(self.source, str) and "\0" in self.source:
             raise CaseError("[model] source holds a NUL character; remove it")
@@ -87,6 +92,19 @@ class Setup:
                 for step in self.steps
             }
         return self._settings[depth]
+
+
+def _consumers(tables: dict[str, Any], registry: Registry) -> list[tuple[str, Consumer]]:
+    """Those that the recipe names, each with its name as it stands there, which knows its folder."""
+    if "consumers" not in tables or any(stage.name == "consumers" for stage in registry.stages):
+        return []
+    parse_table(pick(tables, ConsumerKeys), ConsumerKeys, "")
+    for name in tables["consumers"]:
+        if name not in registry.consumers:
+            raise CaseError(
+                f"consumers: there is none called {name!r}{did_you_mean(name, registry.consumers)}"
+            )
+    return [(name, registry.consumers[name]) for name in dict.fromkeys(tables["consumers"])]
 
 
 def _order(value: object) -> list[object]:

@@ -11,21 +11,19 @@ from onnx_fixtures._api.errors import CaseError, UsageError
 
 T = TypeVar("T")
 
-# What `backend = "auto"` tries, in order.
-AUTO = ("onnxruntime", "reference")
-
 Hint: TypeAlias = Annotated[dict[str, Any], Meta(title="Hint")]
 """A table that names one input generator. In the schema it stands for the options of all of them."""
 
 
 class RecordOptions(Struct, frozen=True):
-    """The `[record]` table. The host reads it too, since it lends the backend to every stage."""
+    """The `[record]` table. It is public so that a stage which replaces `record` can take the same keys."""
 
     backend: Annotated[str, Meta(description="The engine that computes the outputs.")] = "auto"
     options: Annotated[dict[str, Any], Meta(description="The backend's own settings.")] = {}
     rtol: Annotated[float, Meta(ge=0, le=1e300, description="Relative tolerance.")] | None = None
     atol: Annotated[float, Meta(ge=0, le=1e300, description="Absolute tolerance.")] | None = None
     cross_check: Annotated[bool, Meta(description="Ask other engines for a second opinion.")] = False
+    integer_steps: Annotated[int, Meta(ge=0, description="How far integer outputs may be off.")] | None = None
 
 
 class Expect(Struct, frozen=True, omit_defaults=True):
@@ -87,6 +85,12 @@ class EngineKeys(Struct, frozen=True):
     """This key gives way to a plugin's stage of the same name."""
 
     engines: Annotated[dict[str, EngineTable], Meta(description="Engines to test, by name.")] = {}
+
+
+class ConsumerKeys(Struct, frozen=True):
+    """Where a plugin's stage is called `consumers`, the key is that stage's table instead."""
+
+    consumers: Annotated[tuple[str, ...], Meta(description="Other programs that read these cases.")] = ()
 
 
 class NoOptions(Struct, frozen=True):

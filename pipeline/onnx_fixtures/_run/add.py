@@ -20,8 +20,8 @@ from onnx_fixtures._formats.data_set_files import encode_side
 from onnx_fixtures._formats.layout import HIDDEN, RECIPE, Role, list_folder, natural_order
 from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._formats.model_parsing import read_model
-from onnx_fixtures._formats.tolerance import default_tolerance
 from onnx_fixtures._formats.types import describe_type, describe_value, fits, normalized
+from onnx_fixtures._recipes.policy import default_tolerance
 from onnx_fixtures._run.commands import run
 from onnx_fixtures._tree.cases import Case
 

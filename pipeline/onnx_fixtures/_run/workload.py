@@ -111,7 +111,7 @@ class Workload:
         """The result of a case that certainly needs no work. In any doubt, a worker decides."""
         settings, spec = self._settings, item.spec
         has_no_lock = item.seen and not item.seen[1]
-        if not settings.may_skip or setup.keys.expect.fail or has_no_lock:
+        if not settings.may_skip or setup.keys.expect.fail or setup.consumers or has_no_lock:
             return None
         try:
             state = CaseState(spec, memo, item.seen)

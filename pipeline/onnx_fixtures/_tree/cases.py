@@ -9,9 +9,10 @@ from onnx_fixtures._api.errors import CaseError, UsageError
 from onnx_fixtures._api.results import Tolerance
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._formats import layout
-from onnx_fixtures._formats.compare import compare_outputs
+from onnx_fixtures._formats.compare import compare_outputs, non_finite_first
 from onnx_fixtures._formats.data_set_files import decode_side
 from onnx_fixtures._formats.model import StoredModel, open_model
+from onnx_fixtures._formats.tolerance_files import read_tolerance
 from onnx_fixtures._formats.types import normalized
 from onnx_fixtures._recipes.recipe import Defaults, read_recipe
 from onnx_fixtures._recipes.registry import PluginSet, load_registry
@@ -46,7 +47,7 @@ class Case:
     @cached_property
     def tolerance(self) -> Tolerance:
         """From config.txt, or else data.json, or else onnx_test_runner's default."""
-        return layout.read_tolerance(self._listing.files, self._read) or layout.RUNNER_DEFAULT
+        return read_tolerance(self._listing.files, self._read) or layout.RUNNER_DEFAULT
 
     @property
     def timeout(self) -> float:
@@ -103,20 +104,23 @@ class DataSet:
         __tracebackhide__ = True
         actual = [actual] if hasattr(actual, "dtype") else actual
         names, expected = [slot.name for slot in self.case.model.outputs], self.outputs
-        if list(expected) != names:
+        if expected.keys() != set(names):
             raise AssertionError(f"{self} stores {list(expected)} of the outputs {names}; build it first")
         given = (
             list(actual)
             if isinstance(actual, Mapping)
             else names[: len(actual)] + ["?"] * (len(actual) - len(names))
         )
-        if sorted(given) != sorted(names):
+        if sorted(given) != sorted(set(names) if isinstance(actual, Mapping) else names):
             raise AssertionError(f"{self}: got the outputs {given}, and the model's are {names}")
         values = actual.values() if isinstance(actual, Mapping) else actual
         tolerance = tolerance or self.case.tolerance
-        if drifts := compare_outputs(
-            "", dict(zip(given, map(normalized, values), strict=True)), expected, tolerance
-        ):
+        drifts = [
+            drift
+            for name, value in zip(given, values, strict=True)
+            for drift in compare_outputs("", {name: normalized(value)}, {name: expected[name]}, tolerance)
+        ]
+        if drifts := non_finite_first(drifts):
             heading = f"{self} does not match within rtol={tolerance.rtol:g}, atol={tolerance.atol:g}:"
             raise AssertionError("\n  ".join([heading, *map(str, drifts)]))
 

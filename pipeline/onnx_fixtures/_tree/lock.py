@@ -53,6 +53,7 @@ class Recorded(Struct, omit_defaults=True):
     asked_rtol: float | None = None
     asked_atol: float | None = None
     disputed: list[str] = []
+    asked_steps: int = 0
 
 
 class Standalone(Struct, omit_defaults=True):

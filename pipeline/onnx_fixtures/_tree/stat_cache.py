@@ -20,7 +20,7 @@ def vouch(state: CaseState, lock: Lock | None, planned_ns: int) -> Memo:
     """
     spec, memo, keys = state.spec, state.updated_memo(), state.setup.keys
     has_globs = lock and any(record.globs for record in lock.stages.values())
-    if has_globs or keys.expect.fail or DEFAULTS in state.source_listing.files:
+    if has_globs or keys.expect.fail or state.setup.consumers or DEFAULTS in state.source_listing.files:
         return memo
     files = {f"{spec.target}/{name}": sha256 for name, sha256 in (lock.files if lock else {}).items()}
     sources = {state.source_path(name): sha256 for name, sha256 in (lock.sources if lock else {}).items()}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 import onnx_fixtures as fx
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class OnnxruntimeOptions(Struct, frozen=True):
-    """The defaults repeat exactly from run to run."""
+    """The defaults repeat exactly from run to run. An option that is unset stays out of the lock."""
 
     provider: Annotated[str, Meta(description="The execution provider.")] = "CPUExecutionProvider"
     optimization: Annotated[
@@ -25,6 +25,20 @@ class OnnxruntimeOptions(Struct, frozen=True):
         int, Meta(ge=0, le=1024, description="Threads for one operator; 0 lets it choose.")
     ] = 1
     custom_ops: Annotated[tuple[str, ...], Meta(description="Shared libraries of custom operators.")] = ()
+    provider_options: (
+        Annotated[
+            dict[str, str | int | float | bool], Meta(description="The provider's own, such as device_id.")
+        ]
+        | UnsetType
+    ) = UNSET
+    cpu_fallback: (
+        Annotated[bool, Meta(description="Whether nodes that the provider lacks may run on the CPU.")]
+        | UnsetType
+    ) = UNSET
+    prepacking: (
+        Annotated[bool, Meta(description="Whether it may repack weights. Unset, only where results need it.")]
+        | UnsetType
+    ) = UNSET
 
 
 class ModuleOptions(Struct, frozen=True):
@@ -36,7 +50,7 @@ class ModuleOptions(Struct, frozen=True):
 
 @fx.hookimpl
 def onnx_fixtures_backends() -> Iterator[fx.Backend]:
-    as_consumers_run_it = {"optimization": "all", "threads": 0}
+    as_consumers_run_it = {"optimization": "all", "threads": 0, "prepacking": True}
     yield fx.Backend(
         "onnxruntime",
         _open_onnxruntime,

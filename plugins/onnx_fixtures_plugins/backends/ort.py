@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import re
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime as ort
+from msgspec import UNSET
 from onnx import ModelProto, TensorProto, TypeProto, helper, numpy_helper
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as KernelMissing
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.backends.ort_errors import error_while_running, short_message
+from onnx_fixtures_plugins.backends.ort_providers import Provider
 
 if TYPE_CHECKING:
     from onnx_fixtures_plugins.backends import OnnxruntimeOptions
@@ -28,6 +29,14 @@ _FATAL_ONLY = 4
 _SEED = 1
 _COMPLEX = (TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 
+ort.set_default_logger_severity(_FATAL_ONLY)
+
+
+class _Session(ort.InferenceSession):  # type: ignore[misc]
+    def _validate_input(self, feed_input_names: list[str]) -> None:
+        # Its own check searches the list once for each input.
+        super()._validate_input(set(feed_input_names))
+
 
 def open_session(ctx: fx.BackendContext, options: OnnxruntimeOptions) -> fx.Session:
     model = ctx.model
@@ -40,27 +49,50 @@ def open_session(ctx: fx.BackendContext, options: OnnxruntimeOptions) -> fx.Sess
         )
     packed_in = {slot.name for slot in model.inputs if _is_packed(slot.type)}
     packed_out = [slot for slot in model.outputs if _is_packed(slot.type)]
+    provider, prepacking = Provider(options), _prepacks(model, options)
+    load = partial(_load, _session_options(ctx, options, prepacking), provider)
     if packed_out and not all(is_tensor and code != TensorProto.STRING for is_tensor, code in slots):
         # OrtValues cannot carry strings or containers, so these outputs come back as floats, which is exact.
-        session = _load(ctx, options, _with_float_outputs(model.load()).SerializeToString())
-        return fx.Session(partial(_run_widened, session, packed_in, model), ort.__version__)
-    by_path = model.data_files or model.name.endswith(".ort")
-    session = _load(ctx, options, str(model.path()) if by_path else model.to_bytes())
-    return fx.Session(
-        partial(_run_packed, session) if packed_out else partial(_run, session, packed_in), ort.__version__
+        session = load(_with_float_outputs(model.load()).SerializeToString())
+        run = partial(_run_widened, session, packed_in, model)
+    else:
+        by_path = model.data_files or model.name.endswith(".ort")
+        session = load(str(model.path()) if by_path else model.to_bytes())
+        run = partial(_run_packed, session) if packed_out else partial(_run, session, packed_in)
+    settings, fallback = provider.outcome(session)
+    if prepacking and options.optimization == "none":
+        settings["prepacking"] = True
+    return fx.Session(run, ort.__version__, settings=settings, fallback=fallback)
+
+
+def _prepacks(model: fx.Model, options: OnnxruntimeOptions) -> bool:
+    """Whether onnxruntime may repack weights for its kernels, as it does by default.
+
+    Repacking copies mapped weights into memory, so without optimization it is on only where it changes more
+    than last bits: a MatMulNBits honours a low `accuracy_level` only with packed weights.
+    """
+    if options.prepacking is not UNSET:
+        return options.prepacking
+    if options.optimization != "none":
+        return True
+    if model.name.endswith(".ort"):
+        return b"MatMulNBits" in model.to_bytes()
+    return any(
+        attribute.name == "accuracy_level" and (attribute.i > 1 or attribute.ref_attr_name)
+        for node in fx.walk_nodes(model.proto)
+        if node.op_type == "MatMulNBits"
+        for attribute in node.attribute
     )
 
 
-def _load(ctx: fx.BackendContext, options: OnnxruntimeOptions, model: str | bytes) -> Any:
-    provider = _provider(options.provider)
+def _session_options(ctx: fx.BackendContext, options: OnnxruntimeOptions, prepacking: bool) -> Any:
     settings = ort.SessionOptions()
     settings.graph_optimization_level = _LEVELS[options.optimization]
     settings.intra_op_num_threads = options.threads
     settings.log_severity_level = _FATAL_ONLY
-    if options.optimization == "none":
-        # Repacking would copy mapped weights into memory. It is always off, so that layout changes no bit.
+    settings.enable_cpu_mem_arena = options.optimization != "none"
+    if not prepacking:
         settings.add_session_config_entry("session.disable_prepacking", "1")
-        settings.enable_cpu_mem_arena = False
     for library in options.custom_ops:
         if not ctx.tree_code:
             raise fx.CaseError(f"custom_ops would load {library}, which --no-tree-code forbids")
@@ -69,37 +101,20 @@ def _load(ctx: fx.BackendContext, options: OnnxruntimeOptions, model: str | byte
             settings.register_custom_ops_library(path)
         except Exception as error:
             raise fx.CaseError(f"cannot load the custom operators in {library}: {error}") from error
+    return settings
+
+
+def _load(settings: Any, provider: Provider, model: str | bytes) -> Any:
+    provider.prepare(settings)
     ort.set_seed(_SEED)
     try:
-        session = ort.InferenceSession(model, settings, [provider], enable_fallback=0)
+        return _Session(model, settings, [provider.name], [provider.options], enable_fallback=0)
     except Exception as error:
-        if provider != "CPUExecutionProvider":
-            raise fx.CaseError(f"{provider} cannot load the model: {_cause(error)}") from error
-        raise fx.UnsupportedError(_cause(error)) from error
-    if provider not in session.get_providers():
-        raise fx.CaseError(f"{provider} is installed but did not start; check its drivers and libraries")
-    return session
-
-
-@cache
-def _provider(name: str) -> str:
-    ort.set_default_logger_severity(_FATAL_ONLY)
-    available: list[str] = ort.get_available_providers()
-    for provider in available:
-        if name.lower() in (provider.lower(), provider.lower().removesuffix("executionprovider")):
-            return provider
-    raise fx.CaseError(f"this onnxruntime has no provider {name}; it has {', '.join(available)}")
-
-
-def _cause(error: Exception) -> str:
-    """The message without the source location and C++ signature that come before the cause."""
-    text = str(error).partition("[ONNXRuntimeError] : ")[2].split(" : ", 2)[-1] or str(error)
-    if text.startswith("Load model from "):
-        text = text.partition(" failed:")[2]
-    start, source, rest = text.partition("/onnxruntime_src/")
-    if stamped := re.search(r"Opset (\d+) is under development.*for domain (\S+) is till opset (\d+)", text):
-        return "the model has opset {} of {}, and it loads {} at most".format(*stamped.groups())
-    return start + (rest.partition(") ")[2] or rest if source else "")
+        if provider.is_cpu:
+            raise fx.UnsupportedError(short_message(error)) from error
+        # Another provider was asked for, so `auto` must not go on to the reference evaluator.
+        message = f"{provider.name} cannot load the model: {short_message(error)}"
+        raise fx.SessionError(message, "unsupported") from error
 
 
 def _element(declared: TypeProto) -> int:
@@ -135,10 +150,8 @@ def _from_ort(value: Any) -> fx.Value:
 def _call(method: Any, feed: dict[str, Any]) -> list[Any]:
     try:
         return method(None, feed)  # type: ignore[no-any-return]
-    except KernelMissing as error:
-        raise fx.UnsupportedError(_cause(error)) from error
     except Exception as error:
-        raise fx.RunError(f"onnxruntime refused the inputs: {_cause(error)}") from error
+        raise error_while_running(error) from error
 
 
 def _run(session: Any, packed: set[str], inputs: Mapping[str, fx.Value]) -> list[fx.Value]:

@@ -8,7 +8,11 @@ import numpy as np
 import onnx
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.backends.reference_faults import CorrectedEvaluator, refuse_known_faults
+from onnx_fixtures_plugins.backends.reference_faults import (
+    CorrectedEvaluator,
+    corrected_operators,
+    refuse_known_faults,
+)
 
 _SEEDED = {
     "Bernoulli",
@@ -43,7 +47,10 @@ def open_session(model: fx.Model) -> fx.Session:
             raise fx.UnsupportedError(str(error)) from error
         return [_unwrapped(value, slot.type) for value, slot in zip(results, model.outputs, strict=True)]
 
-    return fx.Session(run, onnx.__version__)
+    # The lock then shows that these results are not those of the evaluator as onnx ships it.
+    corrected = corrected_operators(proto)
+    suffix = f"+corrected.{'.'.join(corrected)}" if corrected else ""
+    return fx.Session(run, onnx.__version__ + suffix)
 
 
 def _unwrapped(value: fx.Value, declared: onnx.TypeProto) -> fx.Value:

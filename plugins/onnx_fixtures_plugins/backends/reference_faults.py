@@ -98,6 +98,13 @@ class CorrectedEvaluator(ReferenceEvaluator):
         return super()._load_impl(node, input_types)
 
 
+def corrected_operators(model: ModelProto) -> list[str]:
+    """The model's operators that are computed here, in place of the evaluator's own."""
+    opset = next((entry.version for entry in model.opset_import if not entry.domain), 0)
+    used = {node.op_type for node in fx.walk_nodes(model) if not node.domain}
+    return sorted(name for name, (_, opsets) in _CORRECTED.items() if name in used and opset in opsets)
+
+
 def refuse_known_faults(model: ModelProto) -> None:
     """Raise UnsupportedError for a model on which the evaluator would give a wrong result."""
     names = [(function.domain, function.name) for function in model.functions]

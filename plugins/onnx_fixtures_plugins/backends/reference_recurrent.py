@@ -60,7 +60,7 @@ class _Recurrent(OpRun):
     def _run(self, *operands: Array, **attributes: Any) -> tuple[Array, ...]:
         dtype = operands[0].dtype
         wide = np.float64 if dtype == np.float64 else np.float32
-        given = [None if operand is None else operand.astype(wide) for operand in operands]
+        given: list[Any] = [None if operand is None else operand.astype(wide) for operand in operands]
         given += [None] * (8 - len(given))
         x, weights, recurrence, bias, lengths = given[:5]
         initial, peepholes = given[5 : 5 + self.state_count], given[7]

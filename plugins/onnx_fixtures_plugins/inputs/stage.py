@@ -75,6 +75,8 @@ def _find(
             _doubt_layouts(feeds, others)
             return feeds, found
     assert isinstance(result, Refused)
+    if study.ctx.fall_back(result.first):
+        return _find(study, number, stored, hints, dims)
     raise refusal(first, result) from result.last
 
 

@@ -24,5 +24,5 @@ def run(ctx: fx.StageContext, options: fx.RecordOptions) -> None:
     for (code, name), data_sets in weak.items():
         more = f" and {len(data_sets) - 1} more" if len(data_sets) > 1 else ""
         ctx.warn(code, f"output {name!r} {EXPLANATIONS[code]} in {data_sets[0]}{more}")
-    for limit in runner_limits(ctx, outputs):
+    for limit in runner_limits(ctx.model, list(outputs), ctx.read_inputs, outputs.__getitem__):
         ctx.warn("runner-limit", f"onnx_test_runner {limit}")

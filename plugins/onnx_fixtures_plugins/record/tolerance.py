@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from onnx import ModelProto, TensorProto
 
-from onnx_fixtures._api.results import Tolerance
-from onnx_fixtures._api.value import Value
-from onnx_fixtures._formats.precision import EXACT, fewest_bits
-from onnx_fixtures._formats.types import is_inexact, normalized
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.record.precision import EXACT, fewest_bits
 
 
 class _Row(NamedTuple):
@@ -40,16 +38,12 @@ _ATOL_FOR_ZEROS = 1e-7
 
 
 def default_tolerance(
-    outputs: Iterable[Value], model: ModelProto | None = None, *, computed_in: DTypeLike | None = None
-) -> Tolerance:
-    """The tolerance that a case with these outputs gets. It is zero if none of them holds floats.
-
-    With `model`, it also follows the narrowest float type that the graph computes in. `computed_in` names
-    such a type outright.
-    """
-    arrays = list(_float_arrays(map(normalized, outputs)))
+    outputs: Iterable[fx.Value], model: ModelProto | None, computed_in: DTypeLike | None
+) -> fx.Tolerance:
+    """One tolerance for all of a case's outputs. It is zero if none of them holds floats."""
+    arrays = list(float_arrays(outputs))
     if not arrays:
-        return Tolerance(0.0, 0.0)
+        return fx.Tolerance(0.0, 0.0)
     most_bits = _bits_computed_in(model, arrays) if model else EXACT
     if computed_in is not None:
         most_bits = min(most_bits, _BITS.get(np.dtype(computed_in).name, _SINGLE_BITS))
@@ -65,8 +59,8 @@ def default_tolerance(
             ceiling = min(ceiling, 3 * max(row.rtol, _ROWS[_SINGLE_BITS].rtol) * peak)
             floor = max(floor, row.floor)
     if not floor:
-        return Tolerance(rtol, _ATOL_FOR_ZEROS)
-    return Tolerance(rtol, _rounded_down(max(floor, min(needed, ceiling))))
+        return fx.Tolerance(rtol, _ATOL_FOR_ZEROS)
+    return fx.Tolerance(rtol, _rounded_down(max(floor, min(needed, ceiling))))
 
 
 def _bits_computed_in(model: ModelProto, arrays: list[NDArray[Any]]) -> int:
@@ -97,20 +91,14 @@ def _scale(sizes: NDArray[Any]) -> tuple[float, float]:
     return float(sizes[(sizes.size - 1) // 2]), peak
 
 
-def zeros_would_pass(value: Value, tolerance: Tolerance) -> bool:
-    """Whether a value that is not all zeros is too small for this tolerance to tell it from zeros."""
-    peaks = (float(np.abs(a.astype(np.complex128)).max(initial=0)) for a in _float_arrays([value]))
-    return any(0 < peak <= tolerance.atol + tolerance.rtol * peak < math.inf for peak in peaks)
-
-
-def _float_arrays(values: Iterable[Value]) -> Iterator[NDArray[Any]]:
+def float_arrays(values: Iterable[fx.Value]) -> Iterator[NDArray[Any]]:
     for value in values:
         if isinstance(value, list):
-            yield from _float_arrays(value)
+            yield from float_arrays(value)
         elif isinstance(value, dict):
             if floats := [item for item in value.values() if isinstance(item, float | np.floating)]:
                 yield np.array(floats, np.float32)
-        elif isinstance(value, np.ndarray) and is_inexact(value.dtype):
+        elif isinstance(value, np.ndarray) and (value.dtype.kind in "fc" or "float" in value.dtype.name):
             yield value
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 
-from onnx_fixtures._formats.graph import walk_nodes
+import onnx_fixtures as fx
 
 # The bits of each type's significand. Smaller floats are for storage: nothing computes in them.
 EXACT = 64
-SIGNIFICAND_BITS = {
+SIGNIFICAND_BITS: dict[int, int] = {
     TensorProto.BFLOAT16: 8,
     TensorProto.FLOAT16: 11,
     TensorProto.FLOAT: 24,
@@ -33,6 +33,8 @@ _WITHOUT_FLOAT_RESULT = {
 }
 _RESULT_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _INNER_TYPE_ATTRIBUTES = ("stash_type", "softmax_precision")
+# The types that the `accuracy_level` of MatMulNBits lets an engine compute in.
+_ACCURACY_LEVELS = {2: TensorProto.FLOAT16, 3: TensorProto.BFLOAT16}
 
 
 class _Bits(NamedTuple):
@@ -50,14 +52,14 @@ def fewest_bits(model: ModelProto) -> int:
 
     A narrow input or weight that is widened before any arithmetic does not count.
     """
-    if not any(map(_may_change_type, walk_nodes(model))):
+    if not any(map(_may_change_type, fx.walk_nodes(model))):
         return EXACT
     results = _Tracer(model).graph(model.graph, [], {}, {})
     return min((result.fewest for result in results), default=EXACT)
 
 
 def _may_change_type(node: NodeProto) -> bool:
-    if node.op_type in ("Cast", "CastLike"):
+    if node.op_type in ("Cast", "CastLike", "MatMulNBits"):
         return True
     return any(attribute.name in _INNER_TYPE_ATTRIBUTES for attribute in node.attribute)
 
@@ -121,8 +123,9 @@ def _result(node: NodeProto, operands: Sequence[_Bits], numbers: Mapping[str, in
         own, fewest = operands[1].own, operands[0].fewest
     if node.op_type in ("Cast", "CastLike") and operands and own >= operands[0].own:
         return _Bits(own, fewest)
-    inner = [SIGNIFICAND_BITS.get(numbers.get(name, 0), EXACT) for name in _INNER_TYPE_ATTRIBUTES]
-    return _Bits(own, min(fewest, own, *inner))
+    inner = [numbers.get(name, 0) for name in _INNER_TYPE_ATTRIBUTES]
+    inner.append(_ACCURACY_LEVELS.get(numbers.get("accuracy_level", 0), 0))
+    return _Bits(own, min(fewest, own, *(SIGNIFICAND_BITS.get(code, EXACT) for code in inner)))
 
 
 def _declared_bits(declared: TypeProto) -> int:

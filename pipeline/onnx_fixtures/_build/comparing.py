@@ -1,0 +1,77 @@
+"""Comparing a data set's files with computed outputs, where random nodes may excuse some of them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+from onnx import ValueInfoProto
+
+from onnx_fixtures._api.results import Drift, Tolerance
+from onnx_fixtures._api.value import Value
+from onnx_fixtures._formats.compare import compare_outputs
+from onnx_fixtures._formats.data_set_files import StoredValue, absent_files
+from onnx_fixtures._formats.randomness import Chance
+
+Excuses = Mapping[str, Chance]
+
+
+def compare_with_stored(
+    data_set: str,
+    actual: Mapping[str, Value],
+    stored: Iterable[StoredValue],
+    tolerance: Tolerance,
+    excuses: Excuses,
+) -> list[tuple[str, Drift]]:
+    """Each drift, with the file that holds the expected value."""
+    return [
+        (file, drift)
+        for file, name, expected in stored
+        for drift in compare_values(data_set, actual, {name: expected}, tolerance, excuses)
+    ]
+
+
+def lost_repeats(
+    data_set: str, slots: Sequence[ValueInfoProto], present: Collection[str]
+) -> list[tuple[str, Drift]]:
+    """For an output that the model lists twice and that has one file only, the file that it lacks."""
+    absent = absent_files(data_set, "output", slots, present)
+    if not absent:
+        return []
+    stored = {slot.name for k, slot in enumerate(slots) if f"{data_set}/output_{k}.pb" not in absent}
+    lost = []
+    for file, name in absent.items():
+        if name in stored:
+            change = f"the model lists this output twice, and {file.partition('/')[2]} is missing"
+            lost.append((file, Drift(data_set=data_set, output=name, summary=change, change=change)))
+    return lost
+
+
+def compare_values(
+    data_set: str,
+    actual: Mapping[str, Value],
+    expected: Mapping[str, Value],
+    tolerance: Tolerance,
+    excuses: Excuses,
+) -> list[Drift]:
+    """An excused output must still have its type, and its shape unless that is left to chance too."""
+    if not excuses:
+        return compare_outputs(data_set, actual, expected, tolerance)
+    drifts = []
+    for name, value in expected.items():
+        if name not in excuses:
+            drifts += compare_outputs(data_set, actual, {name: value}, tolerance)
+        elif drift := _compare_form(actual[name], value, tolerance, excuses[name]):
+            drifts.append(replace(drift, data_set=data_set, output=name))
+    return drifts
+
+
+def _compare_form(actual: Value, expected: Value, tolerance: Tolerance, chance: Chance) -> Drift | None:
+    are_sequences = isinstance(actual, list) and isinstance(expected, list)
+    if are_sequences and (chance == Chance.SHAPE or len(actual) == len(expected)):
+        for number, (one, other) in enumerate(zip(actual, expected, strict=False)):
+            if drift := _compare_form(one, other, tolerance, chance):
+                return replace(drift, summary=f"item {number}: {drift.summary}")
+        return None
+    for drift in compare_outputs("", {"": actual}, {"": expected}, tolerance):
+        if drift.cause == "wrong-type" or (drift.cause == "wrong-shape" and chance != Chance.SHAPE):
+            return drift
+    return None

@@ -1,0 +1,76 @@
+"""What outputs were computed from and by, and what has changed in that since."""
+
+from msgspec.structs import replace
+
+from onnx_fixtures._build.build import Build
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._formats.model_identity import identity
+from onnx_fixtures._recipes.recipe import combine, digest
+from onnx_fixtures._tree.lock import Engine, Recorded
+
+
+def model_identity(build: Build) -> str:
+    """Working it out reads every weight, so it is taken from the lock while the model is the same."""
+    if is_same_model_file(build) and build.state.lock and build.state.lock.recorded:
+        return build.state.lock.recorded.model
+    return identity(build.workspace.model)
+
+
+def is_same_model_file(build: Build) -> bool:
+    """Whether the stages gave the very model that the lock has."""
+    stages = build.state.lock.stages.values() if build.state.lock else ()
+    results = [record.results["model"] for record in stages if "model" in record.results]
+    return bool(results) and results[-1] == build.results.get("model")
+
+
+def inputs_digest(fixture: Fixture, data_set: str) -> str:
+    workspace = fixture.workspace
+    names = sorted(fixture.side(data_set, "input"))
+    return combine(*(workspace.hash(workspace.files[name]) for name in names))
+
+
+def recording_engine(build: Build) -> Engine:
+    """The engine as the lock will name it."""
+    engine, lock = build.runner.engine, build.state.lock
+    was = lock.recorded.backend if lock and lock.recorded else None
+    # A refresh goes straight to the recorded backend, and so does not see the first one refuse.
+    if was and build.is_pinned and was.name == engine.name and not engine.fallback:
+        if engine.name != build.state.setup.policy.backends()[0][0].partition(":")[0]:
+            return replace(engine, fallback=was.fallback)
+    return engine
+
+
+def changes_since(old: Recorded | None, new: Recorded | None) -> list[str]:
+    """What differs between the recording of the stored outputs and this one."""
+    if not old or not new:
+        return ["nothing is known of how these outputs were recorded"]
+    changes = ["the model changed"] if old.model != new.model else []
+    for name, inputs in old.inputs.items():
+        if new.inputs.get(name, inputs) != inputs:
+            changes.append(f"the inputs of {name} changed")
+    if old.origin != new.origin:
+        changes.append(
+            f"outputs came from {old.origin or 'the backend'}, now from {new.origin or 'the backend'}"
+        )
+    if old.backend and new.backend:
+        changes += _engine_changes(old.backend, new.backend)
+    if changes:
+        return changes
+    if new.origin:
+        return [f"the model, inputs and backend are the same, so {new.origin} or the machine differs"]
+    if not old.backend:
+        return ["the model and the inputs are the same, so the stage that wrote the outputs may differ"]
+    return ["the model, inputs, backend version and settings are the same, so the machine may differ"]
+
+
+def _engine_changes(was: Engine, now: Engine) -> list[str]:
+    changes = []
+    if (was.name, was.version) != (now.name, now.version):
+        changes.append(f"the backend was {was.name} {was.version}, now {now.name} {now.version}")
+    if was.name == now.name:
+        for key, value in now.settings.items():
+            if key not in was.settings:
+                changes.append(f"the setting {key} was not set, now {value!r}")
+            elif digest(was.settings[key]) != digest(value):
+                changes.append(f"the setting {key} was {was.settings[key]!r}, now {value!r}")
+    return changes
