@@ -11,7 +11,8 @@ import onnx_fixtures as fx
 from .analysis.blame import Blame
 from .analysis.graph_inputs import GraphInput, shape_of, show_dims
 from .feeds import Feed, Feeds, Picture
-from .search import Found, Refused
+from .judging import Found
+from .search import Refused
 from .shapes.plan import open_dims
 from .values.pools import USUAL, pool_for
 

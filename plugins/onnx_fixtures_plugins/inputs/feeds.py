@@ -38,11 +38,12 @@ class Study:
         self.ctx = ctx
         self.graph_inputs = graph_inputs
         self.seed = seed
+        self.proto = ctx.model.proto
         self._last: tuple[object, Constraints] | None = None
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.ctx.model.proto, self.ctx.model.array)
+        return Graph(self.proto, self.ctx.model.array)
 
     @cached_property
     def planner(self) -> Planner:

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.weakness import weaknesses
 
 from .analysis.blame import Blame, blame
-from .analysis.graph import operators
 from .analysis.graph_inputs import declared_dims
 from .feeds import Feed, Feeds
+from .judging import Found, Judge
 from .shapes.plan import Plan
 from .values.pools import USUAL, Style
 
@@ -33,6 +32,18 @@ _OTHER_STYLES = (
     Style(floats=(2, 6), integers=(2, 3), preferences=False),
     USUAL,
 )
+_DISTINCT = Style(floats=(0.05, 1), integers=(0, 9), preferences=False, finite=True, distinct=True)
+_TAME_STYLES = (
+    Style(finite=True),
+    _DISTINCT,
+    Style(floats=(-0.1, 0.1), integers=(-4, 4), preferences=False, finite=True),
+    Style(floats=(0.05, 1), integers=(1, 4), preferences=False, finite=True),
+    Style(floats=(-1, -0.05), integers=(-2, 2), preferences=False, finite=True),
+    Style(floats=(0.001, 0.1), integers=(0, 2), preferences=False, finite=True),
+    Style(floats=(-0.001, 0.001), integers=(-1, 1), preferences=False, finite=True),
+    Style(floats=(0, 0.001), integers=(0, 1), preferences=False, finite=True),
+)
+"""For an undefined result: no NaN, no place twice, and ever smaller numbers, which overflow nothing."""
 
 _REDRAWS = 24
 """For a refusal that luck can mend, as when the values decide the size of a declared output."""
@@ -43,20 +54,6 @@ _REPEATS_OF_A_GAP = 12
 """An engine that says this often, in the same words, that it lacks something is believed."""
 _MOST_OUTPUT_ELEMENTS = 2**20
 """Past this, the least sizes are tried for the open dimensions."""
-
-_SATURATED = 0.01
-_RELAYS = operators("Cast Flatten Identity Reshape Squeeze Transpose Unsqueeze")
-_PENALTIES = {"non-finite-output": 8, "empty-output": 4, "zeros-would-pass": 2, "constant-output": 1}
-
-
-@dataclass(frozen=True)
-class Found:
-    """Inputs that the model took. A penalty of 0 means that no output is weak."""
-
-    feed: Feed
-    outputs: dict[str, fx.Value]
-    penalty: int
-    attempt: int
 
 
 @dataclass(frozen=True)
@@ -73,18 +70,18 @@ class Refused:
     """Whether every attempt gave the same error."""
 
 
-def search(feeds: Feeds) -> Found | Refused:
+def search(judge: Judge, feeds: Feeds) -> Found | Refused:
     plans = feeds.plans()
     best = next(plans)
     feed = feeds.attempt(best, USUAL, 0)
     try:
-        return _finish(feeds, _judge(feeds, feed, 0), USUAL)
+        return _finish(judge, feeds, judge(feeds, feed, 0), USUAL)
     except fx.RunError as error:
         study = feeds.study
         refused = Refused(feed, error, error, 1, blame(study.graph, study.graph_inputs, error), True)
     for attempt, (plan, style) in enumerate(_candidates(feeds, best, plans, refused.blame), 1):
         try:
-            return _finish(feeds, _judge(feeds, feeds.attempt(plan, style, attempt), attempt), style)
+            return _finish(judge, feeds, judge(feeds, feeds.attempt(plan, style, attempt), attempt), style)
         except fx.RunError as error:
             is_constant = refused.is_constant and str(error) == str(refused.first)
             refused = replace(refused, last=error, attempts=attempt + 1, is_constant=is_constant)
@@ -116,78 +113,75 @@ def _candidates(
         yield best, _CAUTIOUS  # An engine may refuse a value that the specification allows.
 
 
-def _finish(feeds: Feeds, found: Found, worked: Style) -> Found:
-    found = _resize(feeds, found, worked)
-    return _improve(feeds, found, worked) if found.penalty and feeds.varies else found
+def _finish(judge: Judge, feeds: Feeds, found: Found, worked: Style) -> Found:
+    found = _resize(judge, feeds, found, worked)
+    if not feeds.varies:
+        return found
+    if found.faults.undefined_results or found.faults.idle_inputs:
+        # A scatter with as many updates as places hides its data, and one with more writes a place twice.
+        variations = feeds.study.planner.variations(found.feed.plan, feeds.given)
+        plans = variations.lopsided(found.feed.plan) if variations else []
+        found = _best_of(judge, feeds, found, [(plan, worked) for plan in plans])
+    if found.faults.undefined_results:
+        found = _best_of(judge, feeds, found, _tamer_tries(feeds, found.feed.plan))
+    if any(found.faults):
+        found = _best_of(judge, feeds, found, _livelier_tries(feeds, found.feed.plan, worked))
+    return found
 
 
-def _resize(feeds: Feeds, found: Found, worked: Style) -> Found:
+def _resize(judge: Judge, feeds: Feeds, found: Found, worked: Style) -> Found:
     """Mend sizes that came out at 1, which hides mistakes, or larger than a test needs."""
     variations = feeds.study.planner.variations(found.feed.plan, feeds.given)
     if variations is None:
         return found
     for name in variations.regretted(found.feed.plan):
-        found = _first_as_good(feeds, found, variations.resized(found.feed.plan, name, feeds.number), worked)
+        plans = variations.resized(found.feed.plan, name, feeds.number)
+        found = _first_as_good(judge, feeds, found, plans, worked)
     elements = sum(value.size for value in found.outputs.values() if isinstance(value, np.ndarray))
     if elements > _MOST_OUTPUT_ELEMENTS:
-        found = _first_as_good(feeds, found, [variations.smallest(found.feed.plan)], worked)
+        found = _first_as_good(judge, feeds, found, [variations.smallest(found.feed.plan)], worked)
     return found
 
 
-def _first_as_good(feeds: Feeds, found: Found, plans: list[Plan], style: Style) -> Found:
+def _first_as_good(judge: Judge, feeds: Feeds, found: Found, plans: list[Plan], style: Style) -> Found:
     for plan in plans:
         if plan.shapes == found.feed.plan.shapes:
             continue
         try:
-            other = _judge(feeds, feeds.attempt(plan, style, found.attempt), found.attempt)
+            other = judge(feeds, feeds.attempt(plan, style, found.attempt), found.attempt)
         except fx.RunError:
             continue
-        if other.penalty <= found.penalty:
+        if other.faults <= found.faults:
             return other
     return found
 
 
-def _improve(feeds: Feeds, best: Found, worked: Style) -> Found:
-    plan, first = best.feed.plan, best.attempt + 1
+def _tamer_tries(feeds: Feeds, plan: Plan) -> list[tuple[Plan, Style]]:
+    """What might avoid an undefined result."""
+    variations = feeds.study.planner.variations(plan, feeds.given)
+    resized = variations.lopsided(plan) if variations else []
+    return [(plan, style) for style in _TAME_STYLES] + [(one, _DISTINCT) for one in resized]
+
+
+def _livelier_tries(feeds: Feeds, plan: Plan, worked: Style) -> list[tuple[Plan, Style]]:
+    """What might mend a weak output, an input without effect, or a data set that repeats another."""
     styles = [worked if style is USUAL else style for style in (USUAL, *_OTHER_STYLES)]
-    if len(feeds.study.ctx.model.proto.graph.node) > _LARGE_GRAPH:
+    if len(feeds.study.graph.nodes) > _LARGE_GRAPH:
         styles = styles[1 : 1 + _RETRIES_IF_LARGE]
     larger = feeds.larger_plans(plan)
     tries = [(plan, style) for style in styles]
     tries[2:2] = [(roomy, worked) for roomy in larger]
-    tries += [(roomy, style) for roomy in larger[-1:] for style in (_EVERY_SCALE, *styles[2:4])]
-    for attempt, (plan, style) in enumerate(tries, first):
+    return tries + [(roomy, style) for roomy in larger[-1:] for style in (_EVERY_SCALE, *styles[2:4])]
+
+
+def _best_of(judge: Judge, feeds: Feeds, best: Found, tries: list[tuple[Plan, Style]]) -> Found:
+    for attempt, (plan, style) in enumerate(tries, best.attempt + 1):
         try:
-            found = _judge(feeds, feeds.attempt(plan, style, attempt), attempt)
+            found = judge(feeds, feeds.attempt(plan, style, attempt), attempt)
         except fx.RunError:
             continue
-        if found.penalty < best.penalty:
+        if found.faults < best.faults:
             best = found
-        if not best.penalty:
+        if not any(best.faults):
             break
     return best
-
-
-def _judge(feeds: Feeds, feed: Feed, attempt: int) -> Found:
-    ctx = feeds.study.ctx
-    outputs = ctx.run(feed.values)
-    penalty = 0
-    for info in ctx.model.outputs:
-        codes = weaknesses(outputs[info.name]) - ctx.allowed
-        if codes and 0 not in (declared_dims(info.type.tensor_type) or ()):
-            penalty += sum(_PENALTIES[code] for code in codes)
-        elif not ctx.allowed:
-            penalty += _saturated(feeds, info.name, outputs[info.name])
-    return Found(feed, outputs, penalty, attempt)
-
-
-def _saturated(feeds: Feeds, name: str, value: fx.Value) -> bool:
-    """Whether a Sigmoid gave nothing but near-zeros, which are mostly the error of its approximation."""
-    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size
-    if not is_float or not 0 <= value.flat[0] < _SATURATED:
-        return False
-    node = feeds.study.graph.values[name].producer
-    for _ in range(4):
-        if node is not None and node.op in _RELAYS and node.inputs[0] is not None:
-            node = node.inputs[0].producer
-    return node is not None and node.op == "Sigmoid" and bool(value.max() < _SATURATED)

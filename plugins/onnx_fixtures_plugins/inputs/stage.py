@@ -6,16 +6,20 @@ from dataclasses import replace
 from typing import TypeVar
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.undefined import Finding
 
 from .analysis.graph_inputs import GraphInput, shape_of
 from .explain import ambiguity, note, refusal
 from .feeds import Feeds, Study
 from .generators.hints import Hint, read_hints
 from .generators.sizes import Size, read_dims
+from .judging import Found, Judge
 from .options import InputsOptions
-from .search import Found, Refused, search
+from .search import Refused, search
 
 T = TypeVar("T")
+
+_MOST_WARNINGS = 10
 
 
 def run(ctx: fx.StageContext, options: InputsOptions) -> None:
@@ -24,6 +28,8 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     dims = read_dims(ctx, options, graph_inputs) if options.dims else {}
     existing = ctx.data_sets()
     study, noted = Study(ctx, graph_inputs, options.seed), set()
+    judge = Judge(study)
+    undefined: dict[str, tuple[Finding, str]] = {}
     count = options.sets or len(existing) or _default_count(study, hints, dims)
     for place, name in enumerate([*existing, *_new_names(existing, count)]):
         number, is_new = _number_of(name, place), place >= len(existing)
@@ -32,14 +38,21 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
         if not missing:
             if is_new:
                 ctx.write_inputs(name, {})
+            judge.remember(stored)
+            for finding in judge.undefined(stored):
+                undefined.setdefault(finding.node, (finding, name))
             continue
         if not is_new and ctx.has_outputs(name):
             raise fx.CaseError(
                 f"{name} has outputs but no value for input {missing[0].name!r}, and generated inputs would "
                 "not give those outputs; add the input, or remove the outputs"
             )
-        feeds, found = _find(study, number, stored, _for_set(hints, number), _for_set(dims, number))
+        feeds, found = _find(judge, study, number, stored, _for_set(hints, number), _for_set(dims, number))
         ctx.write_inputs(name, found.feed.values, found.outputs)
+        judge.remember(found.feed.values)
+        judge.usage.accept(feeds, found.feed, found.outputs, found.idle)
+        for finding in found.undefined:
+            undefined.setdefault(finding.node, (finding, name))
         for key, picture in feeds.pictures.items():
             if picture.rival:
                 ctx.warn("ambiguous-layout", f"input {key!r}: {ambiguity(picture)}")
@@ -49,6 +62,24 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
             if graph_input.name not in noted:
                 noted.add(graph_input.name)
                 ctx.note(graph_input.name, note(feeds, found, graph_input))
+    judge.inspector.close()
+    _warn(ctx, judge, list(undefined.values()))
+
+
+def _warn(ctx: fx.StageContext, judge: Judge, undefined: list[tuple[Finding, str]]) -> None:
+    """`undefined` has each node's first finding, with the data set that it is in."""
+    for finding, data_set in undefined[:_MOST_WARNINGS]:
+        ctx.warn("undefined-result", f"in {data_set}, {finding}; a right engine may give another result")
+    if (more := len(undefined) - _MOST_WARNINGS) > 0:
+        ctx.warn("undefined-result", f"the specification leaves the results of {more} more nodes open")
+    if unjudged := list(judge.inspector.unjudged):
+        ctx.note("not checked for undefined results", ", ".join(unjudged[:_MOST_WARNINGS]))
+    for name in judge.usage.unused:
+        ctx.warn(
+            "unused-input",
+            f"input {name!r} changes no output, with the other inputs as they are, so an engine that "
+            "ignores it would pass; give the others different hints, or raise `sets`",
+        )
 
 
 def _number_of(name: str, place: int) -> int:
@@ -58,6 +89,7 @@ def _number_of(name: str, place: int) -> int:
 
 
 def _find(
+    judge: Judge,
     study: Study,
     number: int,
     stored: Mapping[str, fx.Value],
@@ -65,14 +97,14 @@ def _find(
     dims: Mapping[str, Size],
 ) -> tuple[Feeds, Found]:
     first = Feeds(study, number, stored, hints, dims)
-    result = search(first)
+    result = search(judge, first)
     if isinstance(result, Found) and not first.pictures:
         return first, result
     others = _other_takes(first, stored)
-    tried = itertools.chain([(first, result)], ((feeds, search(feeds)) for feeds in others))
+    tried = itertools.chain([(first, result)], ((feeds, search(judge, feeds)) for feeds in others))
     for feeds, found in tried:
         if isinstance(found, Found):
-            _doubt_layouts(feeds, others)
+            _doubt_layouts(judge, feeds, others)
             return feeds, found
     assert isinstance(result, Refused)
     if study.ctx.fall_back(result.first):
@@ -94,7 +126,7 @@ def _other_takes(first: Feeds, stored: Mapping[str, fx.Value]) -> Iterator[Feeds
             yield feeds
 
 
-def _doubt_layouts(feeds: Feeds, others: Iterator[Feeds]) -> None:
+def _doubt_layouts(judge: Judge, feeds: Feeds, others: Iterator[Feeds]) -> None:
     """Record where the graph shows no layout and the model takes the picture in another one too."""
     for name, picture in feeds.pictures.items():
         if all(choice.layout == picture.image_layout.layout for choice in picture.choices):
@@ -104,7 +136,7 @@ def _doubt_layouts(feeds: Feeds, others: Iterator[Feeds]) -> None:
             image_layout = other.pictures[name].image_layout
             if (image_layout.sides is None) != (picture.image_layout.sides is None):
                 break
-            if image_layout.layout != picture.image_layout.layout and isinstance(search(other), Found):
+            if image_layout.layout != picture.image_layout.layout and isinstance(search(judge, other), Found):
                 feeds.pictures[name] = replace(picture, rival=image_layout.layout)
                 break
 

@@ -146,7 +146,8 @@ def test_coordinates_are_bounded_axis_by_axis(build):
 
 
 def test_scattered_places_are_distinct(build):
-    (data,) = build("g (float[6] x, int64[6,1] i, float[6] u) => (float[6] y) { y = ScatterND(x, i, u) }")
+    graph = "g (float[6] x, int64[6,1] i, float[6] u) => (float[6] y) { y = ScatterND(x, i, u) }"
+    (data,) = build(graph, allow=["unused-input"])  # Every element of x is overwritten.
     assert sorted(data.inputs["i"].flat) == list(range(6))
 
 

@@ -7,7 +7,7 @@ from .graph import BIND, Graph, Node, Value, operators
 Use = tuple[Node, int]
 """A node, and the position of one of its operands."""
 
-_READ_ONLY_THE_SHAPE = operators("Shape Size")
+_READ_ONLY_THE_SHAPE = operators("EyeLike OptionalHasElement RandomNormalLike RandomUniformLike Shape Size")
 
 
 def uses_after(start: Value, passes: Callable[[Node, int], bool]) -> Iterator[Use]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,16 +10,16 @@ import numpy as np
 import onnx
 import onnx.inliner
 
+from onnx_fixtures_plugins.skeleton import KEPT_ELEMENTS, WITH_SUBGRAPHS, without_weights
+
 from .elements import Array
 from .graph_inputs import Dims, declared_dims, innermost, set_dims
 
-SMALL = 4096
+SMALL = KEPT_ELEMENTS
 """The most elements that a constant may have and still be read."""
 
 BIND = "<bind>"
 """The operator of the nodes that pass a value into or out of a subgraph."""
-
-_WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 
 
 def operators(names: str) -> frozenset[str]:
@@ -96,7 +95,7 @@ class Graph:
                 scope[tensor.name].stored = tensor
             for proto in graph.node:
                 node = self._add(proto, scope)
-                if node.op in _WITH_SUBGRAPHS:
+                if node.op in WITH_SUBGRAPHS:
                     for body in _subgraphs(proto):
                         inner = _Scope(len(pending), body, scope)
                         pending.append((body, inner))
@@ -164,7 +163,7 @@ class Graph:
     @cached_property
     def _skeleton(self) -> onnx.ModelProto:
         """The model without weights, and without the declarations that would hide inferred names."""
-        skeleton = _without_weights(self.model)
+        skeleton = without_weights(self.model)
         for graph in _graphs(skeleton.graph):
             for info in [*graph.value_info, *graph.output]:
                 tensor = info.type.tensor_type
@@ -196,7 +195,7 @@ class Graph:
 
 def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     try:
-        return onnx.inliner.inline_local_functions(_without_weights(model))
+        return onnx.inliner.inline_local_functions(without_weights(model))
     except (onnx.checker.ValidationError, RuntimeError):
         return model  # Its functions stay opaque, and the backend says what is wrong with them.
 
@@ -209,58 +208,5 @@ def _graphs(main: onnx.GraphProto) -> list[onnx.GraphProto]:
     """Every graph, in the order of its scope number."""
     graphs = [main]
     for graph in graphs:
-        graphs += [
-            body for node in graph.node if node.op_type in _WITH_SUBGRAPHS for body in _subgraphs(node)
-        ]
+        graphs += [body for node in graph.node if node.op_type in WITH_SUBGRAPHS for body in _subgraphs(node)]
     return graphs
-
-
-def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
-    _copy_graph(model.graph, copy.graph)
-    for function in model.functions:
-        fields = {field.name: content for field, content in function.ListFields() if field.name != "node"}
-        target = copy.functions.add(**fields)
-        for node in function.node:
-            _copy_node(node, target.node.add())
-    return copy
-
-
-def _copy_graph(graph: onnx.GraphProto, target: onnx.GraphProto) -> None:
-    target.name = graph.name
-    target.input.extend(graph.input)
-    target.output.extend(graph.output)
-    target.value_info.extend(graph.value_info)
-    target.initializer.extend(_light(tensor) for tensor in graph.initializer)
-    for sparse in graph.sparse_initializer:
-        target.initializer.append(_hollow(sparse.values.name, sparse.values.data_type, sparse.dims))
-    for node in graph.node:
-        _copy_node(node, target.node.add())
-
-
-def _copy_node(node: onnx.NodeProto, target: onnx.NodeProto) -> None:
-    if node.op_type != "Constant" and node.op_type not in _WITH_SUBGRAPHS:
-        target.CopyFrom(node)
-        return
-    target.MergeFrom(
-        onnx.NodeProto(
-            op_type=node.op_type, domain=node.domain, name=node.name, input=node.input, output=node.output
-        )
-    )
-    for attribute in node.attribute:
-        if attribute.HasField("t"):
-            target.attribute.add(name=attribute.name, type=attribute.type, t=_light(attribute.t))
-        elif attribute.HasField("g"):
-            _copy_graph(attribute.g, target.attribute.add(name=attribute.name, type=attribute.type).g)
-        else:
-            target.attribute.append(attribute)
-
-
-def _light(tensor: onnx.TensorProto) -> onnx.TensorProto:
-    return tensor if math.prod(tensor.dims) <= SMALL else _hollow(tensor.name, tensor.data_type, tensor.dims)
-
-
-def _hollow(name: str, data_type: int, dims: Any) -> onnx.TensorProto:
-    return onnx.TensorProto(
-        name=name, data_type=data_type, dims=dims, data_location=onnx.TensorProto.EXTERNAL
-    )

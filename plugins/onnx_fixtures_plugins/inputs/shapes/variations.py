@@ -10,6 +10,7 @@ from .plan import BY_TRIAL, Plan
 from .symbolic import BUDGET, MOST_ELEMENTS, SymbolicShapes
 
 _MOST_WEIGHT_SIZES = 6
+_MOST_LOPSIDED = 4
 
 
 class Variations:
@@ -28,6 +29,17 @@ class Variations:
             self._changed(plan, {group: plan.sizes[group] * times for group in groups}, BY_TRIAL)
             for groups, times in ((rows, 8), (self._free, 4), (rows, 64))
         ]
+        return [one for one in plans if one.shapes != plan.shapes and _largest_input(one) <= BUDGET]
+
+    def lopsided(self, plan: Plan) -> list[Plan]:
+        """The plan with the dimensions of one size made larger, or smaller, and the rest as they are."""
+        by_size: dict[int, list[str]] = {}
+        for group in self._free:
+            by_size.setdefault(plan.sizes[group], []).append(group)
+        alike = [by_size[size] for size in sorted(by_size)[:_MOST_LOPSIDED]]
+        changes = [{group: plan.sizes[group] * 4 for group in groups} for groups in alike]
+        changes += [{group: self._symbolic.least(group, 2) for group in groups} for groups in alike]
+        plans = [self._changed(plan, change, BY_TRIAL) for change in changes]
         return [one for one in plans if one.shapes != plan.shapes and _largest_input(one) <= BUDGET]
 
     def smallest(self, plan: Plan) -> Plan:

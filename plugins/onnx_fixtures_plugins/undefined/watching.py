@@ -1,0 +1,162 @@
+"""Which nodes are worth judging. Most graphs have none, and then nothing is run."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+import onnx_fixtures as fx
+
+from .call import attribute_of, is_integer
+from .checks import Check, checks_for
+from .conversions import may_be_open
+from .element_types import ElementTypes, numpy_type
+from .scope import Scope
+
+
+def _operators(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_MAKE_NAN = _operators("Acos Acosh Asin Atanh Div Log Log1p Mod Pow Sqrt")
+_MAKE_EMPTY = _operators("Compress NonMaxSuppression NonZero")
+_NEARBY = 4
+"""How many nodes upstream the maker of a NaN or of an empty tensor is looked for."""
+
+_GIVE_SIZES = _operators("ArgMax ArgMin NonZero SequenceLength Shape Size")
+_MOVE_THEIR_FIRST = _operators(
+    "Abs Cast CastLike Ceil Expand Flatten Floor Gather GatherElements GatherND Identity Neg ReduceMax "
+    "ReduceMin ReduceProd ReduceSum Reshape Round Slice Split Sqrt Squeeze Tile Transpose Trilu Unsqueeze"
+)
+_COMBINE = _operators("Add Concat Div Max Min Mod Mul Range Sub")
+_LARGEST_SIZE = 2**16
+_MOST_SIZES = 4096
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A check on one node."""
+
+    node: onnx.NodeProto
+    check: Check
+    names: tuple[str, ...]
+    """The operands that the check reads."""
+    only_if_fed_nan: bool = False
+
+
+class Watcher:
+    """Picks the checks to make in one graph."""
+
+    def __init__(self, scope: Scope, types: ElementTypes, model: fx.Model) -> None:
+        self._scope = scope
+        self._types = types
+        self._model = model
+
+    def watches(self) -> list[Watch]:
+        found = []
+        for node in self._scope.nodes:
+            for check in checks_for(node):
+                if watch := self._watch(node, check):
+                    found.append(watch)
+        live = {id(node) for node in self._scope.live_nodes} if found else set()
+        return [watch for watch in found if id(watch.node) in live]
+
+    def _watch(self, node: onnx.NodeProto, check: Check) -> Watch | None:
+        if check.when == "integers" and not self._types.may_have_integers:
+            return None
+        inputs = node.input[:]
+        read = inputs if check.reads is None else [inputs[k] for k in check.reads if k < len(inputs)]
+        names = tuple(name for name in read if name)
+        if not inputs or not inputs[0]:
+            return None
+        match check.when:
+            case "nan":
+                return Watch(node, check, names, only_if_fed_nan=True)
+            case "computed nan":
+                return Watch(node, check, names, only_if_fed_nan=not self._follows(node, _MAKE_NAN))
+            case "always":
+                is_wanted = True
+            case "at hand":
+                is_wanted = self._are_at_hand(names)
+            case "empty":
+                is_wanted = self._are_at_hand(names) or self._follows(node, _MAKE_EMPTY)
+            case "unsorted":
+                is_wanted = not attribute_of(node, "sorted", 1)
+            case "integers":
+                is_wanted = self._may_overflow(node, names)
+            case "cast":
+                is_wanted = self._may_be_an_open_cast(node, names)
+        return Watch(node, check, names) if is_wanted else None
+
+    def _are_at_hand(self, names: tuple[str, ...]) -> bool:
+        """Whether these are all graph inputs or constants, so that nothing has to run."""
+        scope = self._scope
+        return all(
+            (scope.outer is None and name in scope.inputs) or scope.constant(name) is not None
+            for name in names
+        )
+
+    def _follows(self, node: onnx.NodeProto, makers: frozenset[str]) -> bool:
+        nodes = [node]
+        for _ in range(_NEARBY):
+            names = {name for one in nodes for name in one.input[:2]}
+            nodes = [self._scope.producers[name] for name in names if name in self._scope.producers]
+            if any(one.op_type in makers for one in nodes):
+                return True
+        return False
+
+    def _may_overflow(self, node: onnx.NodeProto, names: tuple[str, ...]) -> bool:
+        dtype = self._types.of(self._scope, names[0])
+        if dtype is None and node.op_type in _COMBINE and len(names) > 1:
+            dtype = self._types.of(self._scope, names[1])
+        if dtype is None or not is_integer(dtype):
+            return False
+        return self._are_at_hand(names) or not self._gives_sizes_in(node, dtype)
+
+    def _may_be_an_open_cast(self, node: onnx.NodeProto, names: tuple[str, ...]) -> bool:
+        if node.op_type == "CastLike":
+            target = self._types.of(self._scope, names[-1])
+        else:
+            code = attribute_of(node, "to")
+            target = numpy_type(code) if code in onnx.TensorProto.DataType.values() else None
+        if not may_be_open(None, target) and not self._types.may_have_text:
+            return False
+        if not may_be_open(self._types.of(self._scope, names[0]), target):
+            return False
+        return self._are_at_hand(names) or not self._gives_sizes_in(node, target)
+
+    def _gives_sizes_in(self, node: onnx.NodeProto, dtype: np.dtype[np.generic] | None) -> bool:
+        """Exporters do much arithmetic on sizes. In 32 or 64 signed bits, it is not worth a run."""
+        return dtype in (np.int32, np.int64) and node.output[0] in self._sizes
+
+    @cached_property
+    def _sizes(self) -> set[str]:
+        """The values that are computed from sizes, positions and modest constants alone."""
+        sizes: set[str] = set()
+
+        def is_size(name: str) -> bool:
+            return name in sizes or self._is_modest(self._scope.constant(name))
+
+        for node in self._scope.live_nodes:
+            op = node.op_type
+            if op == "TopK":
+                sizes.update(node.output[1:])
+            elif op == "ConstantOfShape":
+                if not node.attribute or self._is_modest(node.attribute[0].t):
+                    sizes.update(node.output)
+            elif (
+                op in _GIVE_SIZES
+                or (op in _MOVE_THEIR_FIRST and is_size(node.input[0]))
+                or (op in _COMBINE and all(map(is_size, node.input)))
+                or (op == "Where" and all(map(is_size, node.input[1:])))
+            ):
+                sizes.update(node.output)
+        return sizes
+
+    def _is_modest(self, tensor: onnx.TensorProto | None) -> bool:
+        if tensor is None or math.prod(tensor.dims) > _MOST_SIZES:
+            return False
+        array = self._model.array(tensor)
+        return array.dtype.kind in "iuf" and bool((np.abs(array.astype(np.float64)) <= _LARGEST_SIZE).all())
