@@ -38,7 +38,7 @@ def nodes(graphs, op_type):
 def follow(graph, node, op_type, constant=None, **attributes):
     """Put another node behind this one."""
     final, position = node.output[0], list(graph.node).index(node)
-    node.output[0] = f"{final}:planted"
+    node.output[0] = f"{final}:before_{op_type}"
     operands = [node.output[0]]
     if constant is not None:
         operands.append(f"{final}:operand")

@@ -1,0 +1,81 @@
+"""Quick guesses at the guilty node. Each is only a guess until it has failed alone."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.reduce.failures import WRONG_RESULTS, Failure
+from onnx_fixtures_plugins.reduce.trials import Trials
+from onnx_fixtures_plugins.subgraphs.models import runnable
+from onnx_fixtures_plugins.subgraphs.nodes import results
+from onnx_fixtures_plugins.subgraphs.piece import Piece
+from onnx_fixtures_plugins.subgraphs.signatures import signature
+from onnx_fixtures_plugins.subgraphs.store import size_of
+from onnx_fixtures_plugins.subgraphs.tracing import exposed
+
+_MOST_GUESSES = 5
+# How much of a model's results one run may expose.
+_WINDOW_BYTES = 128 * 2**20
+
+
+def suspects(piece: Piece, failure: Failure, trials: Trials) -> Iterator[int]:
+    """The indices of a few nodes that may fail alone, the likeliest first."""
+    if failure.cause in WRONG_RESULTS:
+        return islice(_parting_nodes(piece, failure, trials), _MOST_GUESSES)
+    return islice(_mentioned_nodes(piece, failure.message), _MOST_GUESSES)
+
+
+def _mentioned_nodes(piece: Piece, message: str) -> Iterator[int]:
+    """The nodes that a message names, and then one of each kind whose operator it names."""
+    words = {word.rstrip(".:") for word in re.split(r"[\s'\"`,;()\[\]{}]+", message)}
+    for index, node in enumerate(piece.nodes):
+        if node.name and node.name in words:
+            yield index
+    operators, seen = set(re.findall(r"[A-Za-z0-9]+", message)), set()
+    for index, node in enumerate(piece.nodes):
+        if node.op_type in operators and (kind := signature(piece, index)) not in seen:
+            seen.add(kind)
+            yield index
+
+
+def _parting_nodes(piece: Piece, failure: Failure, trials: Trials) -> Iterator[int]:
+    """The nodes that get right operands and give a wrong result, when every result is an output."""
+    relevant = set(range(len(piece.nodes)))
+    if failure.output in piece.makers:
+        relevant = piece.ancestors([piece.makers[failure.output]])
+    for window in _windows(piece, sorted(relevant)):
+        actual = _exposed_results(piece, window, trials)
+        wrong: set[str] = set()
+        for index in window:
+            names = [name for name in results(piece.nodes[index]) if name in actual]
+            parted = [name for name in names if trials.drift(actual[name], piece.values[name])]
+            if parted and wrong.isdisjoint(piece.operands[index]):
+                yield index
+            wrong.update(parted)
+
+
+def _windows(piece: Piece, indices: list[int]) -> Iterator[list[int]]:
+    window: list[int] = []
+    total = 0
+    for index in indices:
+        node = piece.nodes[index]
+        if node.op_type == "Constant":
+            continue
+        size = sum(size_of(piece.values[name]) for name in results(node))
+        if window and total + size > _WINDOW_BYTES:
+            yield window
+            window, total = [], 0
+        window.append(index)
+        total += size
+    if window:
+        yield window
+
+
+def _exposed_results(piece: Piece, window: list[int], trials: Trials) -> Mapping[str, fx.Value]:
+    """An engine may refuse a model with so many outputs. Then there is no guess."""
+    try:
+        with runnable(exposed(piece, [piece.nodes[index] for index in window], piece.values)) as model:
+            return trials.run_engine(model)
+    except fx.CaseError:
+        return {}

@@ -1,0 +1,223 @@
+"""The steps from a failing case to the smallest piece of it that fails."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import onnx
+
+import onnx_fixtures as fx
+from onnx_fixtures_plugins.reduce import shrinking
+from onnx_fixtures_plugins.reduce.failures import Failure, case_failure, symptom_of
+from onnx_fixtures_plugins.reduce.repeats import Repeats, count_repeats
+from onnx_fixtures_plugins.reduce.search import Search
+from onnx_fixtures_plugins.reduce.trials import Finding, OutOfTimeError, Trials
+from onnx_fixtures_plugins.reduce.wording import counted, describe_nodes
+from onnx_fixtures_plugins.subgraphs.cases import whole_piece
+from onnx_fixtures_plugins.subgraphs.models import Runnable
+from onnx_fixtures_plugins.subgraphs.nodes import label
+from onnx_fixtures_plugins.subgraphs.piece import Piece
+from onnx_fixtures_plugins.subgraphs.running import Runner, recording_runners
+
+# While it searches for a hang, a trial gets this many times what a sound run should take.
+_PATIENCE = 8
+_LEAST_SECONDS = 1.0
+_MOST_EXPLAINED = 3
+
+
+class NothingToWriteError(Exception):
+    """There is no smaller case. The arguments are the lines that say why."""
+
+
+@dataclass
+class Result:
+    """What was found. `unfinished` says why the search stopped early, if it did."""
+
+    finding: Finding
+    source: fx.Case
+    engine: fx.Engine
+    runner: Runner
+    reference: Runner
+    versions: dict[str, str]
+    needed_constants: list[str] = field(default_factory=list)
+    repeats: Repeats | None = None
+    unfinished: str = ""
+
+
+class Reduction:
+    def __init__(
+        self,
+        case: fx.Case,
+        engine: fx.Engine,
+        say: Callable[[str], None],
+        *,
+        tree_code: bool,
+        timeout: float | None,
+    ) -> None:
+        self._case, self._engine, self._say, self._tree_code = case, engine, say, tree_code
+        self._runner = Runner(
+            engine.backend, engine.options, case.path, engine.tree_code, timeout or case.timeout, case.memory
+        )
+        self._versions: dict[str, str] = {}
+        self._needed_constants: list[str] = []
+        self._repeats: Repeats | None = None
+        self._excused: list[Finding] = []
+        self._is_proved = False
+        self.was_interrupted = False
+
+    def run(self, budget: float) -> Result:
+        """Search for `budget` seconds at most, counted from when the whole graph has been seen to fail."""
+        failure = self._original_failure()
+        started = time.monotonic()
+        reference = self._choose_reference()
+        reference_seconds = time.monotonic() - started
+        symptom = symptom_of(failure, self._case.model.proto)
+        trials = Trials(self._engine, self._runner, reference, symptom, self._say)
+        if failure.cause == "timeout":
+            trials.runner = self._impatient_runner(reference_seconds)
+        data_set = next(one for one in self._case.data_sets if one.name == failure.data_set)
+        whole = whole_piece(self._case, data_set, trials.run_reference)
+
+        unfinished = ""
+        try:
+            self._search(whole, failure, trials, budget)
+        except OutOfTimeError:
+            unfinished = f"the budget of {budget:g} s ran out"
+        except KeyboardInterrupt:
+            unfinished, self.was_interrupted = "it was interrupted", True
+        trials.deadline = float("inf")
+        # Once rounding has explained one piece, the next that fails is likely to be more of the same.
+        if trials.best is None or (self._excused and not self._is_proved):
+            raise NothingToWriteError(*self._why_nothing(failure, reference, unfinished))
+        return Result(
+            trials.best,
+            self._case,
+            self._engine,
+            self._runner,
+            reference,
+            self._versions,
+            self._needed_constants,
+            self._repeats,
+            unfinished,
+        )
+
+    def _original_failure(self) -> Failure:
+        case, name = self._case, self._engine.name
+        self._say(f"running {case.name} on {name}")
+        failure, version = case_failure(case, self._runner, self._engine.tolerance(case.tolerance))
+        if failure is None:
+            raise NothingToWriteError(f"{name} passes {case.name}, so there is nothing to reduce.")
+        self._versions["engine"] = version
+        self._say(f"{failure.cause} in {failure.data_set}: {failure}")
+        return failure
+
+    def _choose_reference(self) -> Runner:
+        """A backend that gives the stored outputs. It supplies the right value of every tensor."""
+        problems = []
+        for runner in recording_runners(self._case, self._tree_code):
+            try:
+                failure, version = case_failure(self._case, runner, self._case.tolerance)
+            except fx.UsageError as error:  # The backend in the lock is not installed here.
+                problems.append(f"  {runner.backend}: {error}")
+                continue
+            if failure is None:
+                self._versions["reference"] = version
+                return runner
+            problems.append(f"  {runner.backend}: {failure}")
+        raise NothingToWriteError(
+            f"No backend gives the stored outputs of {self._case.name}, so none can say which node is right.",
+            *problems,
+            "If the outputs are out of date, `refresh` replaces them.",
+        )
+
+    def _impatient_runner(self, reference_seconds: float) -> Runner:
+        """Every trial that hangs takes the whole time limit, so the search uses a short one."""
+        header = '<ir_version: 8, opset_import: ["": 13]>'
+        model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Relu(x) }")
+        started = time.monotonic()
+        with contextlib.suppress(fx.SessionError):
+            self._runner.run(Runnable(model, {"x": np.ones(1, np.float32)}))
+        seconds = max(_PATIENCE * (time.monotonic() - started + reference_seconds), _LEAST_SECONDS)
+        return replace(self._runner, timeout=min(seconds, self._runner.timeout))
+
+    def _search(self, whole: Piece, failure: Failure, trials: Trials, budget: float) -> None:
+        search = Search(trials)
+        self._excused = search.excused
+        start = self._whole_graph(whole, trials)
+        trials.deadline = time.monotonic() + budget
+        # A wrong node may show under its own tolerance, though the outputs pass theirs.
+        start = start or search.lucky_guess(Finding(whole, failure))
+        guilty = start and search.guilty_nodes(start)
+        if not guilty:
+            return
+        trials.best, self._is_proved = guilty, True
+        guilty = shrinking.simplified(guilty, trials)
+        smallest = shrinking.shrunk(guilty, trials)
+        if trials.runner != self._runner and not self._really_hangs(smallest, trials):
+            self._say("it was only slow; searching again with the whole time limit")
+            trials.runner, trials.best = self._runner, start
+            self._search(whole, failure, trials, max(trials.deadline - time.monotonic(), 0))
+            return
+        self._needed_constants = shrinking.needed_constants(smallest, trials)
+        self._say("trying the other places that have these operators")
+        self._repeats = count_repeats(whole, guilty.piece, trials)
+
+    def _whole_graph(self, whole: Piece, trials: Trials) -> Finding | None:
+        """All the nodes as a model of our own making, which must fail as the stored one does."""
+        if not whole.outputs:
+            return None
+        self._say(f"computing the real values of {counted(len(whole.nodes), 'node')}")
+        for name in whole.outputs:
+            whole.values[name]
+        forms = whole, replace(whole, open_shapes=True)
+        other_words = None
+        for piece in forms:
+            if failure := trials.failure(piece):
+                if trials.symptom.matches(failure):
+                    return trials.keep(Finding(piece, failure), f"it fails with {describe_nodes(piece)}")
+                other_words = Finding(piece, failure)
+        if other_words:  # This engine's messages vary, so only the cause can be compared.
+            trials.symptom = replace(trials.symptom, words=None)
+            trials.best = other_words
+        return other_words
+
+    def _really_hangs(self, finding: Finding, trials: Trials) -> bool:
+        self._say(f"making sure that it hangs for {self._runner.timeout:g} s")
+        impatient, trials.runner = trials.runner, self._runner
+        trials.deadline += self._runner.timeout
+        hangs = trials.fails(finding.piece) is not None
+        trials.runner = impatient
+        return hangs
+
+    def _why_nothing(self, failure: Failure, reference: Runner, unfinished: str) -> list[str]:
+        name = self._engine.name
+        stop = [f"The search stopped early, since {unfinished}."] if unfinished else []
+        if self._excused:
+            return [*self._explain_rounding(reference), *stop]
+        if unfinished:
+            return stop
+        if failure.cause == "wrong-values":
+            return [
+                f"No part of the graph is wrong alone: {name} meets each tensor's default tolerance.",
+                "The case's own tolerance is tighter. Loosen it, or search with --rtol and --atol.",
+            ]
+        return [
+            f"No part of the graph fails alone: {name} passes the same nodes in a model written anew.",
+            "So the failure lies in how the file is stored or what it declares, or it does not repeat.",
+        ]
+
+    def _explain_rounding(self, reference: Runner) -> list[str]:
+        lines = [
+            f"No part of the graph is wrong alone. {self._engine.name} and {reference.backend} differ only "
+            "by rounding, which the graph amplifies."
+        ]
+        for piece, failure in self._excused[:_MOST_EXPLAINED]:
+            lines.append(
+                f"  They part at {label(piece.nodes[piece.makers[failure.output]])}: {failure.message}"
+            )
+        if (more := len(self._excused) - _MOST_EXPLAINED) > 0:
+            lines.append(f"  They part in the same way at {counted(more, 'more node')}.")
+        lines.append("To test each node on its real values, make a suite with `onnx-fixtures split`.")
+        return lines
