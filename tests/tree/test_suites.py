@@ -53,7 +53,11 @@ def load(ctx, source, params):
 
 @fx.hookimpl
 def onnx_fixtures_model_sources():
-    yield fx.ModelSource("listed", load, prefix="listed:", list_members=list_members, options=Options)
+    yield fx.ModelSource(
+        "listed", load, prefix="listed:", list_members=list_members, options=Options, brings_inputs=True
+    )
+    bare = lambda *arguments: fx.SourcedModel(load(*arguments).model)
+    yield fx.ModelSource("bare", bare, prefix="bare:", list_members=list_members, options=Options)
 """
 RECIPE = 'model.source = "listed:"\n'
 
@@ -147,3 +151,18 @@ def test_brought_outputs_are_never_given_to_other_inputs(suite):
     extra = onnx.numpy_helper.from_array(np.float32([7, 8]), "x")
     suite.write("s/test_a/test_data_set_1/input_0.pb", extra.SerializeToString())
     assert "no outputs for a data set" in suite.run()["s/test_a"].message
+
+
+@pytest.mark.parametrize("file", ["s/case.toml", "pipeline.toml"])
+def test_members_without_data_take_the_inputs_table(suite, file):
+    suite.write("s/case.toml", 'model.source = "bare:"\n')
+    before = (suite.path / file).read_text()
+    suite.write(file, before + "\n[inputs]\nsets = 2\nvalues.x.range = [100, 200]")
+    assert statuses(suite.run()) == {"s/test_a": "built", "s/test_b": "built"}
+    assert [data.inputs["x"].min() >= 100 for data in suite.case("s/test_a").data_sets] == [True, True]
+
+
+def test_a_default_for_inputs_leaves_a_suite_with_its_own_data_alone(suite):
+    suite.run()
+    suite.write("pipeline.toml", 'plugins = ["listed.py"]\n[inputs]\nsets = 2')
+    assert set(statuses(suite.run()).values()) == {"unchanged"}

@@ -74,6 +74,7 @@ class ModelSource:
     loaded with `params = {"member": name, **member.params}`. `options` is the type of the suite's own keys
     in `[suite]`. Listing may take the recipe's `timeout`, or `list_timeout` seconds if that is longer.
     `members(source)` is a simpler form of `list_members`, for a suite that needs only its source.
+    The group's `[inputs]` table applies to each member, unless the suite sets `brings_inputs`.
     """
 
     name: str
@@ -84,6 +85,7 @@ class ModelSource:
     list_members: Callable[[SuiteRequest], Iterable[SuiteMember]] | None = None
     options: type | None = None
     list_timeout: float = 0
+    brings_inputs: bool = False
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Children(NamedTuple):
 
     params: dict[str, dict[str, Any]]
     group: Group
+    bring_inputs: bool = False
 
     @property
     def is_suite(self) -> bool:
@@ -71,7 +72,8 @@ def children_of(
         group.listing = fingerprint
     for name in group.children:
         check_name(name, setup.source, 1)
-    return Children({name: {"member": name, **group.params.get(name, {})} for name in group.children}, group)
+    params = {name: {"member": name, **group.params.get(name, {})} for name in group.children}
+    return Children(params, group, source.brings_inputs)
 
 
 def _suite_source(setup: Setup) -> ModelSource | None:

@@ -277,8 +277,7 @@ class Planner:
 
     def _open_group(self, folder: str, recipe: Recipe, children: Children) -> _Group:
         constants = setup_for(recipe).keys.suite.constants
-        if children.is_suite:
-            # A suite brings its own data sets.
+        if children.bring_inputs:
             shared = recipe.without("matrix", "suite", "inputs")
         else:
             shared = recipe.without("matrix", "suite")

@@ -29,7 +29,8 @@ class Faults(NamedTuple):
     undefined_results: int
     weak_outputs: int
     idle_inputs: int
-    repeats_a_data_set: bool
+    repeats: int
+    """Of an earlier data set, or of one boolean input by another, which hides And from Or."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,10 @@ class Judge:
         if (key := _key(values)) is not None:
             self._earlier.add(key)
 
-    def _repeats(self, values: Mapping[str, fx.Value]) -> bool:
-        return bool(self._earlier) and _key(values) in self._earlier
+    def _repeats(self, values: Mapping[str, fx.Value]) -> int:
+        masks = [one for one in values.values() if isinstance(one, np.ndarray) and one.dtype.kind == "b"]
+        few = [mask.tobytes() for mask in masks if 0 < mask.size <= _FEW_ELEMENTS]
+        return (bool(self._earlier) and _key(values) in self._earlier) + (len(set(few)) < len(few))
 
     def _weakness(self, outputs: Mapping[str, fx.Value]) -> int:
         ctx, total = self._study.ctx, 0

@@ -120,7 +120,7 @@ def _finish(judge: Judge, feeds: Feeds, found: Found, worked: Style) -> Found:
     if found.faults.undefined_results or found.faults.idle_inputs:
         # A scatter with as many updates as places hides its data, and one with more writes a place twice.
         variations = feeds.study.planner.variations(found.feed.plan, feeds.given)
-        plans = variations.lopsided(found.feed.plan) if variations else []
+        plans = variations.lopsided(found.feed.plan) if variations and not _is_large(feeds) else []
         found = _best_of(judge, feeds, found, [(plan, worked) for plan in plans])
     if found.faults.undefined_results:
         found = _best_of(judge, feeds, found, _tamer_tries(feeds, found.feed.plan))
@@ -160,18 +160,23 @@ def _tamer_tries(feeds: Feeds, plan: Plan) -> list[tuple[Plan, Style]]:
     """What might avoid an undefined result."""
     variations = feeds.study.planner.variations(plan, feeds.given)
     resized = variations.lopsided(plan) if variations else []
-    return [(plan, style) for style in _TAME_STYLES] + [(one, _DISTINCT) for one in resized]
+    tries = [(plan, style) for style in _TAME_STYLES] + [(one, _DISTINCT) for one in resized]
+    return tries if _is_large(feeds) else tries + [(plan, USUAL)] * _REDRAWS
 
 
 def _livelier_tries(feeds: Feeds, plan: Plan, worked: Style) -> list[tuple[Plan, Style]]:
     """What might mend a weak output, an input without effect, or a data set that repeats another."""
     styles = [worked if style is USUAL else style for style in (USUAL, *_OTHER_STYLES)]
-    if len(feeds.study.graph.nodes) > _LARGE_GRAPH:
+    if _is_large(feeds):
         styles = styles[1 : 1 + _RETRIES_IF_LARGE]
     larger = feeds.larger_plans(plan)
     tries = [(plan, style) for style in styles]
     tries[2:2] = [(roomy, worked) for roomy in larger]
     return tries + [(roomy, style) for roomy in larger[-1:] for style in (_EVERY_SCALE, *styles[2:4])]
+
+
+def _is_large(feeds: Feeds) -> bool:
+    return len(feeds.study.graph.nodes) > _LARGE_GRAPH
 
 
 def _best_of(judge: Judge, feeds: Feeds, best: Found, tries: list[tuple[Plan, Style]]) -> Found:

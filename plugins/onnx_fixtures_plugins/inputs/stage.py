@@ -78,7 +78,7 @@ def _warn(ctx: fx.StageContext, judge: Judge, undefined: list[tuple[Finding, str
         ctx.warn(
             "unused-input",
             f"input {name!r} changes no output, with the other inputs as they are, so an engine that "
-            "ignores it would pass; give the others different hints, or raise `sets`",
+            "ignores it would pass; change the hints or the shapes, or raise `sets`",
         )
 
 

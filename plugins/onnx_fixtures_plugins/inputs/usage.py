@@ -139,7 +139,7 @@ def _drawn_again(
 
 
 def _altered(value: Array, changes: Sequence[tuple[float, float]]) -> Iterator[Array]:
-    """Other values for what the user gave. Integers only change places, as a new one may not fit."""
+    """Other values for what the user gave. Integers barely change, since others may not fit."""
     kind = element(value.dtype).kind
     if kind == "float":
         for factor, term in changes:
@@ -147,8 +147,10 @@ def _altered(value: Array, changes: Sequence[tuple[float, float]]) -> Iterator[A
                 yield np.asarray(value.astype(np.float64) * factor + term).astype(value.dtype)
     elif kind == "bool":
         yield np.asarray(~value)
-    elif value.size > 1:
+    else:
         yield np.roll(value, 1)
+        if value.dtype.kind in "iu" and value.min() > 1:
+            yield np.asarray(value - 1)
 
 
 def _is_all_zeros(value: fx.Value) -> bool:

@@ -8,7 +8,7 @@ import onnx_fixtures as fx
 
 @fx.hookimpl
 def onnx_fixtures_model_sources() -> Iterator[fx.ModelSource]:
-    yield fx.ModelSource("node-suite", _load, prefix="onnx:node", members=_members)
+    yield fx.ModelSource("node-suite", _load, prefix="onnx:node", members=_members, brings_inputs=True)
 
 
 def _members(source: str) -> list[fx.SuiteMember]:

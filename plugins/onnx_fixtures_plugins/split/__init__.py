@@ -33,7 +33,9 @@ def onnx_fixtures_commands() -> Iterator[fx.Command]:
 
 @fx.hookimpl
 def onnx_fixtures_model_sources() -> Iterator[fx.ModelSource]:
-    yield fx.ModelSource("split", _load, prefix=PREFIX, list_members=_list_members, options=SplitOptions)
+    yield fx.ModelSource(
+        "split", _load, prefix=PREFIX, list_members=_list_members, options=SplitOptions, brings_inputs=True
+    )
 
 
 def _load_command() -> click.Command:

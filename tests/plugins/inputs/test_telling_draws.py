@@ -82,6 +82,11 @@ def test_more_data_sets_than_there_are_inputs_still_build(build):
     assert {data.inputs["x"].item() for data in data_sets} == {True, False}
 
 
+def test_two_booleans_get_every_combination(build):
+    data_sets = build("g (bool a, bool b) => (bool y) { y = Or(a, b) }", SETS)
+    assert len({(data.inputs["a"].item(), data.inputs["b"].item()) for data in data_sets}) == 4
+
+
 def test_waiving_one_warning_keeps_the_search_for_another(build):
     graph = "g (float[2,3] x) => (float[2,3] y) <float c = {7}> { s = Sub(x, c) y = Sigmoid(s) }"
     (data,) = build(graph, 'expect.allow = ["runner-limit"]')

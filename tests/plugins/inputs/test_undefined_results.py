@@ -39,6 +39,14 @@ def test_no_place_is_written_twice(build, graph):
         assert len(set(places)) == len(places) > 1
 
 
+@pytest.mark.parametrize("step", ["j = Abs(i)", "n = Less(i, zero) w = Add(i, four) j = Where(n, w, i)"])
+def test_coordinates_stay_distinct_behind_a_guard_against_negative_ones(build, step):
+    graph = f"""g (float[4,4] d, int64[14,2] i, float[14] u) => (float[4,4] y)
+        <int64 zero = {{0}}, int64 four = {{4}}> {{ {step} y = ScatterND(d, j, u) }}"""
+    for data in build(graph, SETS):
+        assert len({tuple(row) for row in data.inputs["i"] % 4}) == 14
+
+
 def test_a_cast_behind_an_operator_without_an_inverse_stays_in_range(build):
     graph = """g (float[16] x) => (uint8[16] y) <float s = {255}> {
         c = Sin(x) m = Mul(c, s) y = Cast<to=2>(m) }"""

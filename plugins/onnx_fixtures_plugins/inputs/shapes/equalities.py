@@ -189,6 +189,8 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
         yield (node.input(0), 1 - a), (node.input(1), b)
     elif node.op == "Einsum":
         yield from _same_letters(facts, node)
+    elif node.op in ("Scatter", "ScatterElements", "ScatterND"):
+        yield from _scattered_axes(facts, node)
     elif node.op == "FusedMatMul":
         a, b = (facts.graph.attribute(node, name, 0) for name in ("transA", "transB"))
         yield (node.input(0), -2 if a else -1), (node.input(1), -1 if b else -2)
@@ -205,6 +207,17 @@ def _meetings(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
                 yield (node.input(0), axis), (node.input(1), axis)
         if len(facts.dims(node.input(1)) or ()) == 1:
             yield (node.input(0), -1), (node.input(1), 0)
+
+
+def _scattered_axes(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:
+    """There is an update for each index. In ScatterND it is a slice, with the last axes of the data."""
+    data, indices, updates = node.inputs
+    rank = len(facts.dims(indices) or ())
+    is_nd = node.op == "ScatterND"
+    yield from (((indices, axis), (updates, axis)) for axis in range(rank - is_nd))
+    if is_nd and rank:
+        sliced = len(facts.dims(updates) or ()) - (rank - 1)
+        yield from (((data, axis), (updates, axis)) for axis in range(-sliced, 0))
 
 
 def _same_letters(facts: Facts, node: Node) -> Iterator[tuple[Place, Place]]:

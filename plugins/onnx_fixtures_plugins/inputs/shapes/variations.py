@@ -32,11 +32,12 @@ class Variations:
         return [one for one in plans if one.shapes != plan.shapes and _largest_input(one) <= BUDGET]
 
     def lopsided(self, plan: Plan) -> list[Plan]:
-        """The plan with the dimensions of one size made larger, or smaller, and the rest as they are."""
+        """The plan with one dimension, or all of one size, made larger or smaller, and the rest as it is."""
         by_size: dict[int, list[str]] = {}
         for group in self._free:
             by_size.setdefault(plan.sizes[group], []).append(group)
-        alike = [by_size[size] for size in sorted(by_size)[:_MOST_LOPSIDED]]
+        alike = [[group] for group in self._free[:_MOST_LOPSIDED]]
+        alike += [groups for groups in by_size.values() if len(groups) > 1][:_MOST_LOPSIDED]
         changes = [{group: plan.sizes[group] * 4 for group in groups} for groups in alike]
         changes += [{group: self._symbolic.least(group, 2) for group in groups} for groups in alike]
         plans = [self._changed(plan, change, BY_TRIAL) for change in changes]

@@ -47,10 +47,14 @@ class Draw:
     def generator(self, name: str) -> np.random.Generator:
         return generator(self.seed, name, self.data_set, self.attempt)
 
-    @property
-    def turn(self) -> int:
-        """Picks among the values that are wanted, where a single number cannot be them all."""
-        return self.data_set + self.attempt
+    def turn(self, name: str) -> int:
+        """Picks among the values that are wanted, where a single number cannot be them all.
+
+        After the first two attempts, the inputs no longer take their turns in step with each other.
+        """
+        pair = self.attempt // 2
+        offset = int(generator(self.seed, name, self.data_set, -pair).integers(2)) if pair else 0
+        return self.data_set + self.attempt + offset
 
 
 def derived(
@@ -62,13 +66,13 @@ def derived(
         whole = _whole_value(graph_input, shape, constraint, draw)
         if whole is not None:
             return whole
-    rng = draw.generator(graph_input.name)
+    rng, turn = draw.generator(graph_input.name), draw.turn(graph_input.name)
     if graph_input.is_tensor:
-        return _tensor(constraint, graph_input.dtype, shape, style, rng, draw.turn)
+        return _tensor(constraint, graph_input.dtype, shape, style, rng, turn)
     keys = constraint.favourites if constraint and graph_input.type.HasField("map_type") else ()
 
     def item(own: Shape) -> Array:
-        return _tensor(None if keys else constraint, graph_input.dtype, own, style, rng, draw.turn)
+        return _tensor(None if keys else constraint, graph_input.dtype, own, style, rng, turn)
 
     return compose(graph_input.type, item, shape, keys)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...analysis.graph import BIND, Node, Value
 from . import arithmetic, contents, layout
 from .arithmetic import Carry, by_column, increasing
+from .layout import keeps_sample
 
 
 class Propagator(NamedTuple):
@@ -19,11 +20,12 @@ _TABLE: list[tuple[str, tuple[int, ...] | None, Carry]] = [
     ("Identity Dropout Optional OptionalGetElement Imputer", (0,), layout.unchanged),
     ("Reshape Flatten Squeeze Unsqueeze", (0,), layout.reshaped),
     ("Transpose", (0,), layout.transposed),
-    ("Expand Tile Pad GatherElements GatherND Compress Trilu", (0,), layout.moved),
+    ("Expand", (0,), keeps_sample(layout.moved)),
+    ("Tile Pad GatherElements GatherND Compress Trilu", (0,), layout.moved),
     ("ReduceMax ReduceMin ReduceMean MaxPool AveragePool GlobalAveragePool", (0,), layout.moved),
     ("SequenceAt ConcatFromSequence SplitToSequence StringNormalizer", (0,), layout.moved),
     (f"SequenceConstruct Mean {BIND}", _ALL, layout.moved),
-    ("Where", (1, 2), layout.moved),
+    ("Where", (1, 2), keeps_sample(layout.moved)),
     ("Concat", _ALL, layout.concatenated),
     ("Gather ArrayFeatureExtractor", (0,), layout.gathered),
     ("Slice", (0,), layout.sliced),
@@ -33,10 +35,10 @@ _TABLE: list[tuple[str, tuple[int, ...] | None, Carry]] = [
     ("Not", (0,), arithmetic.inverted),
     ("Scaler", (0,), arithmetic.scaled),
     ("Floor Ceil Round", (0,), by_column(arithmetic.rounded)),
-    ("Clip", (0,), arithmetic.clamped),
-    ("Min Max", _ALL, arithmetic.clamped),
-    ("Relu", (0,), by_column(arithmetic.positive_part)),
-    ("Abs", (0,), by_column(arithmetic.magnitude)),
+    ("Clip", (0,), keeps_sample(arithmetic.clamped)),
+    ("Min Max", _ALL, keeps_sample(arithmetic.clamped)),
+    ("Relu", (0,), keeps_sample(by_column(arithmetic.positive_part))),
+    ("Abs", (0,), keeps_sample(by_column(arithmetic.magnitude))),
     ("Exp", (0,), increasing(math.log, 0)),
     ("Log", (0,), increasing(math.exp, -80, 80)),
     ("Sqrt", (0,), increasing(lambda y: y * y, 0)),

@@ -9,6 +9,7 @@ from ...analysis.elements import Array
 from ..constraints import WIDEST_TABLE, Constraint, column_of, elementwise, without_columns
 from ..operand import NodeOperand
 from ..reading import integer_list, one_number
+from .arithmetic import Carry
 
 
 def unchanged(_: NodeOperand, constraint: Constraint) -> Constraint:
@@ -18,6 +19,20 @@ def unchanged(_: NodeOperand, constraint: Constraint) -> Constraint:
 def moved(_: NodeOperand, constraint: Constraint) -> Constraint:
     """For an operator that puts elements in places which are not followed."""
     return elementwise(constraint)
+
+
+def keeps_sample(carry: Carry) -> Carry:
+    """For an operator that leaves valid indices as they are, if it does not broadcast them."""
+
+    def carry_sample(operand: NodeOperand, constraint: Constraint) -> Constraint | None:
+        carried = carry(operand, constraint)
+        if carried is None or constraint.sample is None:
+            return carried
+        if operand.shape(operand.index) != operand.output_shape():
+            return carried
+        return replace(carried, sample=constraint.sample, sampler=constraint.sampler)
+
+    return carry_sample
 
 
 def reshaped(operand: NodeOperand, constraint: Constraint) -> Constraint:
