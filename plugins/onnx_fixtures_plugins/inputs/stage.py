@@ -28,7 +28,7 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     dims = read_dims(ctx, options, graph_inputs) if options.dims else {}
     existing = ctx.data_sets()
     study, noted = Study(ctx, graph_inputs, options.seed), set()
-    judge = Judge(study)
+    judge, complete = Judge(study), []
     undefined: dict[str, tuple[Finding, str]] = {}
     count = options.sets or len(existing) or _default_count(study, hints, dims)
     for place, name in enumerate([*existing, *_new_names(existing, count)]):
@@ -39,6 +39,7 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
             if is_new:
                 ctx.write_inputs(name, {})
             judge.remember(stored)
+            complete.append(name)
             for finding in judge.undefined(stored):
                 undefined.setdefault(finding.node, (finding, name))
             continue
@@ -63,6 +64,9 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
                 noted.add(graph_input.name)
                 ctx.note(graph_input.name, note(feeds, found, graph_input))
     judge.inspector.close()
+    for name in complete:
+        if judge.usage.unused:
+            judge.usage.consider_stored(ctx.read_inputs(name))
     _warn(ctx, judge, list(undefined.values()))
 
 
@@ -108,7 +112,7 @@ def _find(
             return feeds, found
     assert isinstance(result, Refused)
     if study.ctx.fall_back(result.first):
-        return _find(study, number, stored, hints, dims)
+        return _find(judge, study, number, stored, hints, dims)
     raise refusal(first, result) from result.last
 
 

@@ -58,9 +58,21 @@ class Usage:
         for graph_input in self._to_test(feed):
             name = graph_input.name
             far = self._far(feeds, feed, graph_input)
-            if name in idle and not any(self._changes(feed, outputs, name, value) for value in far):
+            if name in idle and not any(self._changes(feed.values, outputs, name, value) for value in far):
                 self._unused[name] = None
             else:
+                self._used.add(name)
+
+    def consider_stored(self, values: Mapping[str, fx.Value]) -> None:
+        """Take note of the unused inputs that do matter in a data set which was there already."""
+        try:
+            outputs = self._study.ctx.run(values)
+        except fx.RunError:
+            return  # Recording reports it.
+        for name in self.unused:
+            # In a graph with a loop, no other value is safe to try.
+            others = _altered(values[name], _NEAR_CHANGES + _FAR_CHANGES)
+            if self._has_a_loop or any(self._changes(values, outputs, name, other) for other in others):
                 self._used.add(name)
 
     def _suspects(self, feed: Feed) -> set[str]:
@@ -115,14 +127,16 @@ class Usage:
         has_tried = False
         for other in others:
             if not _are_equal(other, feed.values[name]):
-                if self._changes(feed, outputs, name, other):
+                if self._changes(feed.values, outputs, name, other):
                     return False
                 has_tried = True
         return has_tried
 
-    def _changes(self, feed: Feed, outputs: Mapping[str, fx.Value], name: str, other: Array) -> bool:
+    def _changes(
+        self, values: Mapping[str, fx.Value], outputs: Mapping[str, fx.Value], name: str, other: Array
+    ) -> bool:
         try:
-            results = self._study.ctx.run(feed.values | {name: other})
+            results = self._study.ctx.run({**values, name: other})
         except fx.RunError:
             return True
         return not all(_are_equal(results[key], value) for key, value in outputs.items())

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 SETS = "[inputs]\nsets = 4"
 GATED = "g (float[6] a, float[6] b, float[6] gate) => (float[6] y) { m = Mul(b, gate) y = Add(a, m) }"
@@ -47,6 +48,16 @@ def unused(tree, model):
 )  # fmt: skip
 def test_an_input_that_is_switched_off_gets_a_warning(unused, graph, hints, names):
     assert unused(graph, f"[inputs.values]\n{hints}") == names
+
+
+def test_an_input_that_a_supplied_data_set_uses_gets_none(tree, model):
+    ones = np.ones(6, "f")
+    files = {
+        f"test_data_set_0/input_{k}.pb": numpy_helper.from_array(ones * k, name).SerializeToString()
+        for k, name in enumerate(["a", "b", "gate"])
+    }
+    tree.add("test_x", model=model(GATED), recipe="[inputs]\nsets = 2\nvalues.gate.value = 0", files=files)
+    assert "unused-input" not in {warning.code for warning in tree.run()["test_x"].warnings}
 
 
 def test_two_data_sets_take_both_branches(unused):
