@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 import onnx_fixtures as fx
 
+from . import PASSES_NOW
 from .file import FLAKY, KnownFile, read_known
 from .names import Names, is_glob, matches
 from .updating import update_file
@@ -80,7 +81,7 @@ class KnownFailures:
         self._changes[name] = None
         if self._request.update:
             return result
-        message = f"it passes now, and {self._file_name} has it as {' or '.join(entry.causes)}"
+        message = f"{PASSES_NOW}, and {self._file_name} has it as {' or '.join(entry.causes)}"
         message += "; --update-known removes it"
         if self._request.strict and result.ok:
             return replace(result, status="failed", message=f"--strict: {message}")

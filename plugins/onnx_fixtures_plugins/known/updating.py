@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-import shutil
 import time
-from collections.abc import Mapping
-from typing import IO
+from collections.abc import Iterator, Mapping
 
 import onnx_fixtures as fx
 
@@ -16,33 +14,30 @@ _SECONDS_TO_WAIT = 10
 
 def update_file(path: str, changes: Mapping[str, str | None]) -> None:
     """Apply the changes to the file as it is now, so that what was saved during the check is kept."""
-    path = os.path.realpath(path)
-    # As in Git, the lock file takes the new content, and renaming it releases the lock.
-    lock = f"{path}.lock"
     try:
-        file = _take_lock(lock)
-        try:
-            with file:
-                exists = os.path.exists(path)
-                known = read_known(path) if exists else KnownFile()
-                file.write(known.with_changes(changes).to_text().encode())
-                file.flush()
-                os.fsync(file.fileno())
-            if exists:
-                shutil.copymode(path, lock)
-            os.replace(lock, path)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(lock)
-            raise
+        with _locked(f"{os.path.realpath(path)}.lock"):
+            known = read_known(path) if os.path.exists(path) else KnownFile()
+            fx.replace_file(path, known.with_changes(changes).to_text().encode())
     except OSError as error:
         raise fx.CaseError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _take_lock(lock: str) -> IO[bytes]:
+@contextlib.contextmanager
+def _locked(lock: str) -> Iterator[None]:
     deadline = time.monotonic() + _SECONDS_TO_WAIT
-    while time.monotonic() < deadline:
-        with contextlib.suppress(FileExistsError):
-            return open(lock, "xb")
+    while not _create(lock):
+        if time.monotonic() > deadline:
+            raise fx.CaseError(f"{lock} is in the way; if no other check is running, remove it")
         time.sleep(0.05)
-    raise fx.CaseError(f"{lock} is in the way; if no other check is running, remove it")
+    try:
+        yield
+    finally:
+        os.unlink(lock)
+
+
+def _create(path: str) -> bool:
+    try:
+        with open(path, "x"):
+            return True
+    except FileExistsError:
+        return False
