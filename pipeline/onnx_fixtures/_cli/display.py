@@ -1,9 +1,12 @@
 """What a run prints: plain lines, or a live bar on a terminal, and then a summary with the failures last."""
 
+from collections.abc import Sequence
+
 import click
 
 from onnx_fixtures._api.results import CaseResult, Report
 from onnx_fixtures._api.text import printable
+from onnx_fixtures._cli.causes import Group, by_cause, by_reason
 from onnx_fixtures._run.session import Display
 
 COLOURS = {
@@ -16,9 +19,11 @@ COLOURS = {
     "failed": "red",
     "warning": "yellow",
     "note": "blue",
+    "known": "blue",
 }
 _MOST_WARNINGS = 20
 _MOST_DRIFTS = 5
+_MOST_EXAMPLES = 3
 
 
 class Lines(Display):
@@ -28,6 +33,10 @@ class Lines(Display):
 
     def __init__(self, *, by_path: bool, verbose: bool) -> None:
         self._by_path, self._verbose = by_path, verbose
+        self._engines: Sequence[str] = ()
+
+    def expect(self, engines: Sequence[str]) -> None:
+        self._engines = engines
 
     def finished(self, result: CaseResult) -> None:
         if result.status == "built" or (self._verbose and result.status == "unchanged"):
@@ -37,23 +46,66 @@ class Lines(Display):
         """Leave the terminal as it was."""
 
     def summarize(self, report: Report) -> None:
-        remarks = [self._line("note", case, note) for case in report.cases for note in case.notes]
-        warnings = [
-            self._line("warning", c, f"{w.code}: {w.message}") for c in report.cases for w in c.warnings
-        ]
-        lines = self._bounded(remarks, "notes") + self._bounded(warnings, "warnings")
+        self._engines = report.engines
+        notes = [self._line("note", case, note) for case in report.cases for note in case.notes]
+        warnings = self._warnings(report)
+        lines = self._bounded(notes, "notes") + self._bounded(warnings, "warnings")
+        # What an engine under test failed is told by cause, and everything else case by case.
+        failures = [case for case in report.cases if case.cause and report.engines]
+        others = [case for case in report.cases if not (case.cause and report.engines)]
+        lines += self._known_failures([case for case in failures if case.ok])
         for status in "skipped", "refreshed", "stale", "drifted", "failed":
-            lines += [line for case in report.cases if case.status == status for line in self._details(case)]
-        counts = [self._paint(status, f"{count} {status}") for status, count in report.counts.items()]
-        counts += (
-            [self._paint("warning", f"{len(warnings)} warning{'s' * (len(warnings) > 1)}")]
-            if warnings
-            else []
-        )
+            lines += [line for case in others if case.status == status for line in self._details(case)]
+        lines += self._new_failures([case for case in failures if not case.ok])
+        lines += [self._labelled("note", note) for note in report.notes]
         lines += [self._paint("failed", f"error: {printable(report.problem)}")] if report.problem else []
-        ending = "interrupted after" if report.interrupted else "in"
-        lines.append(f"{', '.join(counts) or 'no cases'} {ending} {report.seconds:.1f} s")
+        lines += [_score(engine, report) for engine in report.engines]
+        lines.append(self._counts(report, len(warnings)))
         print("\n".join(lines), flush=True)
+
+    def _warnings(self, report: Report) -> list[str]:
+        """A warning is about the case, so it is said once for all engines."""
+        lines = [
+            self._labelled("warning", f"{self._name(case)}: {warning.code}: {warning.message}")
+            for case in report.cases
+            for warning in case.warnings
+        ]
+        return list(dict.fromkeys(lines)) if report.engines else lines
+
+    def _known_failures(self, cases: list[CaseResult]) -> list[str]:
+        lines = []
+        for engine, group in self._by_engine_and_cause(cases):
+            names = [self._name(case) for case in group.cases[:_MOST_EXAMPLES]]
+            examples = ", ".join(names) + (", ..." if len(group.cases) > len(names) else "")
+            lines.append(self._labelled("known", f"{engine}: {group} ({examples})"))
+            if self._verbose:
+                lines += [line for case in group.cases for line in self._details(case)]
+        return lines
+
+    def _new_failures(self, cases: list[CaseResult]) -> list[str]:
+        lines = []
+        for engine, same_cause in self._by_engine_and_cause(cases):
+            for group in by_reason(same_cause):
+                shown = group.cases if self._verbose else group.cases[:_MOST_EXAMPLES]
+                lines += ["", self._paint("failed", printable(f"{engine}: {group}"))]
+                lines += [line for case in shown for line in self._details(case)]
+                if len(shown) < len(group.cases):
+                    lines.append(f"... and {len(group.cases) - len(shown):,} more; --verbose lists them all")
+        return [*lines, ""] if lines else []
+
+    def _by_engine_and_cause(self, cases: list[CaseResult]) -> list[tuple[str, Group]]:
+        return [
+            (engine, group)
+            for engine in self._engines
+            for group in by_cause(case for case in cases if case.backend == engine)
+        ]
+
+    def _counts(self, report: Report, warnings: int) -> str:
+        counts = [self._paint(status, f"{count} {status}") for status, count in report.counts.items()]
+        if warnings:
+            counts.append(self._paint("warning", f"{warnings} warning{'s' * (warnings > 1)}"))
+        ending = "interrupted after" if report.interrupted else "in"
+        return f"{', '.join(counts) or 'no cases'} {ending} {report.seconds:.1f} s"
 
     def _bounded(self, lines: list[str], kind: str) -> list[str]:
         if self._verbose or len(lines) <= _MOST_WARNINGS:
@@ -64,17 +116,36 @@ class Lines(Display):
         ]
 
     def _details(self, case: CaseResult) -> list[str]:
-        others = case.drifts[1 : None if self._verbose else _MOST_DRIFTS]
-        details = [*map(str, others), *(f"since it was recorded: {change}" for change in case.changes)]
+        details = [str(drift) for drift in case.drifts[1 : None if self._verbose else _MOST_DRIFTS]]
+        if not self._engines:  # For an engine under test, the change is that engine.
+            details += [f"since it was recorded: {change}" for change in case.changes]
         details += case.stack.splitlines()
         return [
             self._line(case.status, case, case.message),
             *(f"{'':10}  {printable(line)}" for line in details),
         ]
 
+    def _name(self, case: CaseResult) -> str:
+        return case.path if self._by_path else case.label
+
     def _line(self, kind: str, case: CaseResult, message: str) -> str:
-        name = case.path if self._by_path else case.label
-        return f"{self._paint(kind, f'{kind:<9}')} {printable(f'{name}: {message}' if message else name)}"
+        name = f"{self._name(case)} [{case.backend}]" if len(self._engines) > 1 else self._name(case)
+        return self._labelled(kind, f"{name}: {message}" if message else name)
+
+    def _labelled(self, kind: str, text: str) -> str:
+        return f"{self._paint(kind, f'{kind:<9}')} {printable(text)}"
 
     def _paint(self, kind: str, text: str) -> str:
         return click.style(text, fg=COLOURS[kind]) if self.colour else text
+
+
+def _score(engine: str, report: Report) -> str:
+    cases = [case for case in report.cases if case.backend == engine]
+    passed = sum(bool(case.backend_version) and not case.cause for case in cases)
+    known = sum(bool(case.cause) and case.ok for case in cases)
+    new = sum(bool(case.cause) and not case.ok for case in cases)
+    parts = [f"{printable(engine)} passes {passed:,} of {len(cases):,}"]
+    for count, kind in (known, "known"), (new, "new"):
+        if count:
+            parts.append(f"{count:,} {kind} failure{'s' * (count > 1)}")
+    return ", ".join(parts)

@@ -20,6 +20,9 @@ from onnx_fixtures._tree.hashes import Cache
 class Display:
     """Shows a run as it goes. This one shows nothing."""
 
+    def expect(self, engines: Sequence[str]) -> None:
+        """These engines are under test."""
+
     def begin(self, total: int, done: int) -> None:
         """Workers are about to start. This is called again for each later round."""
 
@@ -51,6 +54,8 @@ class RunSession:
 
     def run(self) -> Report:
         started, clock = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), time.perf_counter()
+        engines = tuple(engine.name for engine in self._workload.engines if engine.name)
+        self._display.expect(engines)
         interrupted = False
         try:
             with contextlib.closing(self._runner):
@@ -66,7 +71,7 @@ class RunSession:
             interrupted=interrupted,
             seconds=round(time.perf_counter() - clock, 3),
             trees=self._paths,
-            engines=tuple(engine.name for engine in self._workload.engines if engine.name),
+            engines=engines,
             started=started,
         )
         report = replace(report, notes=self._gates.finish(replace(report, problem=self._problem())))

@@ -82,7 +82,8 @@ def _to_array(result: Any, slot: ValueInfoProto) -> fx.Value:
 
 
 def _shorten(message: str) -> str:
-    """The message without OpenCV's version and the places in its source."""
+    """The message without OpenCV's version, its error number and the places in its source."""
     reason = re.split(r"OpenCV\(\S+\) \S+ error: ", message)[-1]
     noise = r"^\(-?\d+:Unspecified error\)|^>|in function '.*'$"
-    return " ".join(re.sub(noise, "", reason, flags=re.MULTILINE).split())
+    reason = re.sub(noise, "", reason, flags=re.MULTILINE)
+    return " ".join(re.sub(r"^\(-\d+:(.*?)\)", r"\1:", reason).split())

@@ -1,5 +1,6 @@
 """tract. It compiles a model for exact shapes, so each set of input shapes gets a plan of its own."""
 
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -32,6 +33,8 @@ _TYPES: dict[int, str] = {
 
 
 def open_session(ctx: fx.BackendContext, options: TractOptions) -> fx.Session:
+    # With RUST_BACKTRACE set, each refusal would take long to collect a backtrace that is not shown.
+    os.environ.setdefault("RUST_LIB_BACKTRACE", "0")
     tract = import_engine("tract", "tract")
     try:
         runtime = tract.runtime_for_name(options.runtime)

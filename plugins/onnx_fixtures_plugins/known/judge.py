@@ -48,13 +48,14 @@ class KnownFailures:
         needless = self._needless() if is_complete else []
         if self._request.update:
             return self._update({**self._changes, **dict.fromkeys(needless)})
-        if not needless:
+        remarks = []
+        if passing := sum(cause is None for cause in self._changes.values()):
+            remarks.append(f"{passing:,} of its cases {'passes' if passing == 1 else 'pass'} now")
+        if needless:
+            remarks.append(f"no failing case matches {_some_of(needless)}")
+        if not remarks:
             return ""
-        names = ", ".join(needless[:_MOST_NAMES])
-        if len(needless) > _MOST_NAMES:
-            names += f" and {len(needless) - _MOST_NAMES} more"
-        message = f"{self._file_name} has entries that match no failing case: {names}"
-        message += "; --update-known removes them"
+        message = f"{self._file_name}: {', and '.join(remarks)}; --update-known removes those entries"
         if self._request.strict and self._matched.intersection(needless):
             raise fx.CaseError(f"--strict: {message}")
         return message
@@ -111,6 +112,11 @@ class KnownFailures:
         )
         summary = ", ".join(f"{counts[kind]} {kind}" for kind in ("added", "changed", "removed"))
         return f"wrote {self._file_name}: {summary}"
+
+
+def _some_of(names: list[str]) -> str:
+    shown = ", ".join(names[:_MOST_NAMES])
+    return f"{shown} or {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else shown
 
 
 def _open(path: str, will_update: bool) -> KnownFile:

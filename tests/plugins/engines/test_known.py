@@ -90,7 +90,7 @@ def test_a_glob_excuses_only_its_cause_and_may_match_cases_that_pass(check, know
     assert check("Abs=unsupported", strict=True).ok
     assert not check("Abs=unsupported Neg=error").ok
     assert not check("Abs=unsupported Sin=unsupported").ok
-    assert "match no failing case: a/*" in check("").notes[0]
+    assert "no failing case matches a/*" in check("").notes[0]
     assert "a/*" in check("", strict=True).problem
 
 

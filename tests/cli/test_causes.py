@@ -1,0 +1,37 @@
+"""How the terminal tells an engine's failures."""
+
+import pytest
+
+from samples import build_for_picky
+
+OPERATORS = ["Abs", "Abs", "Abs", "Cos", "Cos", "Sin", "Neg"]
+
+
+@pytest.fixture
+def check(tree, cli, monkeypatch):
+    build_for_picky(tree, {f"test_{number}": operator for number, operator in enumerate(OPERATORS)})
+    monkeypatch.setenv("PICKY", "Abs=unsupported Cos=unsupported Sin=wrong-values")
+    return lambda *flags: cli("check", tree.path, "--backend", "picky", *flags).stdout
+
+
+def test_failures_with_one_reason_are_counted_and_a_few_are_shown(check):
+    output = check()
+    assert "picky: 5 cases: unsupported: unimplemented operator …\n" in output
+    assert "picky: 1 case: wrong-values\n" in output
+    assert [f"test_{number}:" in output for number in range(7)] == [1, 1, 1, 0, 0, 1, 0]
+    assert "... and 2 more; --verbose lists them all" in output
+    assert output.splitlines()[-2] == "picky passes 1 of 7, 6 new failures"
+    verbose = check("-v", "--backend", "reference")
+    assert all(f"test_{number} [picky]" in verbose for number in range(7))
+
+
+def test_known_failures_take_a_line_and_new_ones_come_last(check, tree):
+    known = tree.write("known.toml", '"test_[0-3]" = "unsupported"\ntest_5 = "wrong-values"')
+    lines = [line for line in check("--known", known).splitlines() if line]
+    assert lines[:3] == [
+        "known     picky: 4 cases: unsupported (test_0, test_1, test_2, ...)",
+        "known     picky: 1 case: wrong-values (test_5)",
+        "picky: 1 case: unsupported: unimplemented operator …",
+    ]
+    assert lines[3].startswith("failed    test_4: ")
+    assert lines[4] == "picky passes 1 of 7, 5 known failures, 1 new failure"
