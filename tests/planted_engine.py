@@ -119,6 +119,25 @@ def last_bits_when_fused(model):
             follow(model.graph, node, "Mul", np.float32(1 - 3e-7))
 
 
+def other_overflow(model):
+    """No bug: a float that is too large for int32 gives 0."""
+    for node in nodes([model.graph], "Cast"):
+        follow(model.graph, node, "Max", np.int32(0))
+
+
+def other_random_numbers(model):
+    """No bug: it has a generator of its own."""
+    for node in nodes([model.graph], "RandomUniformLike"):
+        node.attribute.append(helper.make_attribute("seed", 99.0))
+
+
+def refusal_of_a_pair(model):
+    """It names the Erf that follows a Sin, though the Erf alone is fine."""
+    sines = {node.output[0] for node in nodes([model.graph], "Sin")}
+    if named := [node.name for node in nodes([model.graph], "Erf") if node.input[0] in sines]:
+        raise ValueError(f"cannot build '{named[-1]}'")
+
+
 def crash(model):
     if nodes(bodies(model), "Softmax"):
         os.abort()

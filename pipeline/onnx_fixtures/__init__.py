@@ -71,6 +71,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._formats.graph import walk_tensors as walk_tensors
     from onnx_fixtures._formats.model_parsing import read_model as read_model
     from onnx_fixtures._formats.randomness import random_nodes as random_nodes
+    from onnx_fixtures._formats.randomness import random_outputs as random_outputs
     from onnx_fixtures._formats.types import describe_type as describe_type
     from onnx_fixtures._recipes.engines import find_engines as find_engines
     from onnx_fixtures._recipes.policy import default_tolerance as default_tolerance
@@ -124,7 +125,7 @@ _EXPORTS = {
     "_formats.compare": ("compare",),
     "_formats.graph": ("walk_graphs", "walk_nodes", "walk_tensors"),
     "_formats.model_parsing": ("read_model",),
-    "_formats.randomness": ("random_nodes",),
+    "_formats.randomness": ("random_nodes", "random_outputs"),
     "_formats.types": ("describe_type",),
     "_recipes.engines": ("find_engines",),
     "_recipes.policy": ("default_tolerance",),

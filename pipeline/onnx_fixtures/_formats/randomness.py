@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto
 
@@ -85,6 +85,12 @@ class Randomness(NamedTuple):
 def random_nodes(model: ModelProto, inputs: Mapping[str, Value]) -> list[NodeProto]:
     """The nodes that draw random numbers. The inputs, by name, can decide whether a Dropout does."""
     return [node for node in walk_nodes(model) if _draws(model, node, inputs)]
+
+
+def random_outputs(model: ModelProto, inputs: Mapping[str, Value]) -> dict[str, Literal["elements", "shape"]]:
+    """The outputs that random nodes reach, each with what of it is left to chance."""
+    reached = find_randomness(model, inputs).outputs
+    return {name: "shape" if chance == Chance.SHAPE else "elements" for name, chance in reached.items()}
 
 
 def describe_randomness(found: Sequence[Randomness]) -> str:

@@ -79,16 +79,23 @@ def _data_set_failure(
 ) -> Failure | None:
     inputs, expected = data_set.inputs, data_set.outputs
     actual = session.run(inputs)
-    is_random = bool(fx.random_nodes(data_set.case.model.proto, inputs))
+    chances = fx.random_outputs(data_set.case.model.proto, inputs)
     failures = []
     for name, value in expected.items():
         drift = fx.compare(actual[name], value, tolerance)
-        if drift and (drift.cause == "wrong-type" or not is_random):
+        if drift and not is_chance(drift, chances.get(name)):
             failures.append(Failure(drift.cause, drift.summary, name, tolerance, actual, expected))
     if not failures:
         return None
     gravest = min(failures, key=lambda failure: WRONG_RESULTS.index(failure.cause))
     return replace(gravest, data_set=data_set.name)
+
+
+def is_chance(drift: fx.Drift, left_to_chance: str | None) -> bool:
+    """Whether random numbers explain the drift of an output. `fx.random_outputs` says what they reach."""
+    if drift.cause == "wrong-shape":
+        return left_to_chance == "shape"
+    return drift.cause == "wrong-values" and left_to_chance is not None
 
 
 def is_float(value: fx.Value) -> bool:

@@ -1,4 +1,4 @@
-"""Quick guesses at the guilty node. Each is only a guess until it has failed alone."""
+"""Quick guesses at the guilty nodes. Each is only a guess until it has failed alone."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,23 +15,41 @@ from onnx_fixtures_plugins.subgraphs.store import size_of
 from onnx_fixtures_plugins.subgraphs.tracing import exposed
 
 _MOST_GUESSES = 5
+_GROWTH = 4
 # How much of a model's results one run may expose.
 _WINDOW_BYTES = 128 * 2**20
 
 
-def suspects(piece: Piece, failure: Failure, trials: Trials) -> Iterator[int]:
-    """The indices of a few nodes that may fail alone, the likeliest first."""
+def suspects(piece: Piece, failure: Failure, trials: Trials) -> Iterator[list[int]]:
+    """A few sets of nodes that may fail alone, by their indices, the likeliest first."""
     if failure.cause in WRONG_RESULTS:
-        return islice(_parting_nodes(piece, failure, trials), _MOST_GUESSES)
-    return islice(_mentioned_nodes(piece, failure.message), _MOST_GUESSES)
+        yield from ([index] for index in islice(_parting_nodes(piece, failure, trials), _MOST_GUESSES))
+        return
+    named = list(islice(_named_nodes(piece, failure.message), _MOST_GUESSES))
+    yield from ([index] for index in named)
+    if named:
+        yield from _surroundings(piece, named[0])
+    yield from ([index] for index in islice(_named_operators(piece, failure.message), _MOST_GUESSES))
 
 
-def _mentioned_nodes(piece: Piece, message: str) -> Iterator[int]:
-    """The nodes that a message names, and then one of each kind whose operator it names."""
+def _named_nodes(piece: Piece, message: str) -> Iterator[int]:
     words = {word.rstrip(".:") for word in re.split(r"[\s'\"`,;()\[\]{}]+", message)}
-    for index, node in enumerate(piece.nodes):
-        if node.name and node.name in words:
-            yield index
+    return (index for index, node in enumerate(piece.nodes) if node.name and node.name in words)
+
+
+def _surroundings(piece: Piece, index: int) -> Iterator[list[int]]:
+    """Ever more nodes around one. An engine names the node where it stopped, and the cause is often near."""
+    count = _GROWTH
+    while count < len(piece.nodes):
+        near = piece.nearest(index, count)
+        yield near
+        if len(near) < count:
+            return
+        count *= _GROWTH
+
+
+def _named_operators(piece: Piece, message: str) -> Iterator[int]:
+    """One node of each kind whose operator the message names."""
     operators, seen = set(re.findall(r"[A-Za-z0-9]+", message)), set()
     for index, node in enumerate(piece.nodes):
         if node.op_type in operators and (kind := signature(piece, index)) not in seen:

@@ -12,7 +12,7 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce import shrinking
 from onnx_fixtures_plugins.reduce.failures import Failure, case_failure, symptom_of
 from onnx_fixtures_plugins.reduce.repeats import Repeats, count_repeats
-from onnx_fixtures_plugins.reduce.search import Search
+from onnx_fixtures_plugins.reduce.search import Excuse, Search
 from onnx_fixtures_plugins.reduce.trials import Finding, OutOfTimeError, Trials
 from onnx_fixtures_plugins.reduce.wording import counted, describe_nodes
 from onnx_fixtures_plugins.subgraphs.cases import whole_piece
@@ -25,6 +25,10 @@ from onnx_fixtures_plugins.subgraphs.running import Runner, recording_runners
 _PATIENCE = 8
 _LEAST_SECONDS = 1.0
 _MOST_EXPLAINED = 3
+_EXCUSES = {
+    "rounding": "by rounding, which the graph amplifies",
+    "undefined": "where the ONNX specification leaves a result open",
+}
 
 
 class NothingToWriteError(Exception):
@@ -63,7 +67,7 @@ class Reduction:
         self._versions: dict[str, str] = {}
         self._needed_constants: list[str] = []
         self._repeats: Repeats | None = None
-        self._excused: list[Finding] = []
+        self._excused: list[Excuse] = []
         self._is_proved = False
         self.was_interrupted = False
 
@@ -75,6 +79,11 @@ class Reduction:
         reference_seconds = time.monotonic() - started
         symptom = symptom_of(failure, self._case.model.proto)
         trials = Trials(self._engine, self._runner, reference, symptom, self._say)
+        trials.integer_steps = {
+            value.dtype.name: self._case.tolerance.integer_steps
+            for value in failure.expected.values()
+            if isinstance(value, np.ndarray) and "int" in value.dtype.name
+        }
         if failure.cause == "timeout":
             trials.runner = self._impatient_runner(reference_seconds)
         data_set = next(one for one in self._case.data_sets if one.name == failure.data_set)
@@ -88,7 +97,7 @@ class Reduction:
         except KeyboardInterrupt:
             unfinished, self.was_interrupted = "it was interrupted", True
         trials.deadline = float("inf")
-        # Once rounding has explained one piece, the next that fails is likely to be more of the same.
+        # Once one piece has been excused, the next that fails is likely to be more of the same.
         if trials.best is None or (self._excused and not self._is_proved):
             raise NothingToWriteError(*self._why_nothing(failure, reference, unfinished))
         return Result(
@@ -195,7 +204,7 @@ class Reduction:
         name = self._engine.name
         stop = [f"The search stopped early, since {unfinished}."] if unfinished else []
         if self._excused:
-            return [*self._explain_rounding(reference), *stop]
+            return [*self._explain_excuses(reference), *stop]
         if unfinished:
             return stop
         if failure.cause == "wrong-values":
@@ -208,16 +217,15 @@ class Reduction:
             "So the failure lies in how the file is stored or what it declares, or it does not repeat.",
         ]
 
-    def _explain_rounding(self, reference: Runner) -> list[str]:
+    def _explain_excuses(self, reference: Runner) -> list[str]:
+        kinds = dict.fromkeys(_EXCUSES[excuse.kind] for excuse in self._excused)
         lines = [
             f"No part of the graph is wrong alone. {self._engine.name} and {reference.backend} differ only "
-            "by rounding, which the graph amplifies."
+            f"{', and '.join(kinds)}."
         ]
-        for piece, failure in self._excused[:_MOST_EXPLAINED]:
-            lines.append(
-                f"  They part at {label(piece.nodes[piece.makers[failure.output]])}: {failure.message}"
-            )
+        for excuse in self._excused[:_MOST_EXPLAINED]:
+            lines.append(f"  They part at {label(excuse.node)}: {excuse.details}")
         if (more := len(self._excused) - _MOST_EXPLAINED) > 0:
-            lines.append(f"  They part in the same way at {counted(more, 'more node')}.")
+            lines.append(f"  They part at {counted(more, 'more node')} too.")
         lines.append("To test each node on its real values, make a suite with `onnx-fixtures split`.")
         return lines

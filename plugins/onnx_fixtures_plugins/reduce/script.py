@@ -27,7 +27,8 @@ def script_for(result: Result, case: fx.Case) -> str:
         "folder": repr(relative_path(working_folder if is_bundled else result.source.path, case.path)),
         "rtol": repr(case.tolerance.rtol),
         "atol": repr(case.tolerance.atol),
-        "compares_values": repr(not fx.random_nodes(case.model.proto, case.data_sets[0].inputs)),
+        "integer_steps": repr(case.tolerance.integer_steps),
+        "left_to_chance": repr(fx.random_outputs(case.model.proto, case.data_sets[0].inputs)),
     }
     engine_part = _template(backend if is_bundled else "plugin").substitute(fields)
     return _template("main").substitute(fields, run_engine=engine_part.rstrip())

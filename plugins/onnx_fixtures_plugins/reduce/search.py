@@ -1,9 +1,11 @@
 """Finding the fewest nodes that still fail."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import Literal, NamedTuple
+
+from onnx import NodeProto
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce import rounding
@@ -11,24 +13,34 @@ from onnx_fixtures_plugins.reduce.guesses import suspects
 from onnx_fixtures_plugins.reduce.trials import Finding, Trials
 from onnx_fixtures_plugins.reduce.wording import describe_nodes
 from onnx_fixtures_plugins.subgraphs.bodies import Body, bodies, can_inline, has_body, inlined
-from onnx_fixtures_plugins.subgraphs.nodes import results
+from onnx_fixtures_plugins.subgraphs.models import default_opset
+from onnx_fixtures_plugins.subgraphs.nodes import label, results
 from onnx_fixtures_plugins.subgraphs.piece import Piece
+from onnx_fixtures_plugins.undefined import why_open
 
-# When an operator has amplified rounding this often, all its nodes are left out of the search.
+# When an operator has been excused this often, all its nodes are left out of the search.
 _MOST_EXCUSES = 3
 
 
+class Excuse(NamedTuple):
+    """A node at which a right engine may part from the recording backend, and how or why it does."""
+
+    kind: Literal["rounding", "undefined"]
+    node: NodeProto
+    details: str
+
+
 class Search:
-    """`excused` collects the pieces that fail only because their last node amplifies rounding."""
+    """`excused` collects the failures that are no fault of the engine."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
-        self.excused: list[Finding] = []
+        self.excused: list[Excuse] = []
 
     def guilty_nodes(self, start: Finding) -> Finding | None:
         """A part of the piece that fails, and that passes without any one of its nodes.
 
-        None if rounding explains all that is wrong with the piece.
+        None if all that is wrong with the piece is excused.
         """
         finding: Finding | None = start
         while finding:
@@ -36,7 +48,7 @@ class Search:
             if guilty := self._examine(smallest):
                 return guilty
             self._trials.best = None
-            rest = self._without_amplifier(finding.piece, smallest)
+            rest = self._without_excused(finding.piece, smallest)
             finding = self._trials.fails(rest) if rest else None
         return None
 
@@ -44,8 +56,8 @@ class Search:
         piece, failure = finding
         if len(piece.nodes) == 1:
             return None
-        for index in suspects(piece, failure, self._trials):
-            if alone := self._trials.fails(piece.cut([index])):
+        for indices in suspects(piece, failure, self._trials):
+            if alone := self._trials.fails(piece.cut(indices)):
                 return self._keep(alone)
         return None
 
@@ -71,7 +83,7 @@ class Search:
         return finding
 
     def _examine(self, finding: Finding) -> Finding | None:
-        """Go into the bodies of the nodes that are left. None if rounding explains the failure."""
+        """Go into the bodies of the nodes that are left. None if the failure is excused."""
         piece = finding.piece
         for index, node in enumerate(piece.nodes):
             if not has_body(piece, node):
@@ -87,12 +99,15 @@ class Search:
             if finding.failure.cause == "wrong-values" and rounding.adds_up_over_iterations(
                 piece, index, self._trials
             ):
-                self._excuse(finding)
+                self._excuse(_rounding(finding))
                 return None
-        if rounding.is_rounding(finding, self._trials):
-            self._excuse(finding)
-            return None
-        return finding
+        excuse = _undefined_result(finding)
+        if not excuse and rounding.is_rounding(finding, self._trials):
+            excuse = _rounding(finding)
+        if not excuse:
+            return finding
+        self._excuse(excuse)
+        return None
 
     def _failing_bodies(self, piece: Piece, index: int) -> Iterator[Finding]:
         """Each run of a node's body that fails, as a plain graph or else within its owner."""
@@ -122,20 +137,42 @@ class Search:
         else:
             yield from bodies(piece, index, run)
 
-    def _excuse(self, finding: Finding) -> None:
-        self.excused.append(finding)
-        self._trials.say(f"rounding explains {describe_nodes(finding.piece)}; looking further")
+    def _excuse(self, excuse: Excuse) -> None:
+        self.excused.append(excuse)
+        reason = "rounding" if excuse.kind == "rounding" else "an undefined result"
+        self._trials.say(f"{reason} explains how they part at {label(excuse.node)}; looking further")
 
-    def _without_amplifier(self, piece: Piece, excused: Finding) -> Piece | None:
-        amplifier = excused.piece.nodes[excused.piece.makers[excused.failure.output]]
-        counts = Counter(earlier.piece.nodes[-1].op_type for earlier in self.excused)
-        is_habit = counts[amplifier.op_type] >= _MOST_EXCUSES
+    def _without_excused(self, piece: Piece, excused: Finding) -> Piece | None:
+        """The piece without the node that gave the excused finding's wrong output."""
+        last = _last_node(excused)
+        is_habit = sum(earlier.node.op_type == last.op_type for earlier in self.excused) >= _MOST_EXCUSES
         kept = [
             index
             for index, node in enumerate(piece.nodes)
-            if results(node) != results(amplifier) and not (is_habit and node.op_type == amplifier.op_type)
+            if results(node) != results(last) and not (is_habit and node.op_type == last.op_type)
         ]
         return piece.cut(kept) if kept else None
 
     def _keep(self, finding: Finding) -> Finding:
         return self._trials.keep(finding, f"it fails with {describe_nodes(finding.piece)}")
+
+
+def _last_node(finding: Finding) -> NodeProto:
+    piece, failure = finding
+    return piece.nodes[piece.makers[failure.output]]
+
+
+def _rounding(finding: Finding) -> Excuse:
+    return Excuse("rounding", _last_node(finding), finding.failure.message)
+
+
+def _undefined_result(finding: Finding) -> Excuse | None:
+    """A node whose result the specification leaves open for the operands that it gets."""
+    piece, failure = finding
+    if failure.cause not in ("wrong-values", "wrong-shape"):
+        return None
+    for node in piece.nodes:
+        operands = [piece.values[name] if name else None for name in node.input]
+        if reason := why_open(node, operands, default_opset(piece.header)):
+            return Excuse("undefined", node, reason)
+    return None

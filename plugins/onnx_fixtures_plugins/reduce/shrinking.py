@@ -17,17 +17,20 @@ _MOST_CONSTANTS_TRIED = 8
 
 
 def simplified(finding: Finding, trials: Trials) -> Finding:
-    """The finding with only its wrong output, with fixed shapes and with an input, where it still fails."""
-    for change in _only_wrong_output, _with_fixed_shapes, _with_an_input:
+    """The finding with fewer outputs, with fixed shapes and with an input, where it still fails."""
+    for change in _with_fewer_outputs, _with_fixed_shapes, _with_an_input:
         piece = change(finding)
         if piece and (simpler := trials.fails(piece)):
             finding = trials.best = simpler
     return finding
 
 
-def _only_wrong_output(finding: Finding) -> Piece | None:
+def _with_fewer_outputs(finding: Finding) -> Piece | None:
+    """Only the wrong output. After a refusal or a crash, only those that no node of the piece reads."""
     piece, failure = finding
-    return replace(piece, outputs=(failure.output,)) if failure.output and len(piece.outputs) > 1 else None
+    unread = tuple(name for name in piece.outputs if name not in piece.readers)
+    outputs = (failure.output,) if failure.output else unread
+    return replace(piece, outputs=outputs) if 0 < len(outputs) < len(piece.outputs) else None
 
 
 def _with_fixed_shapes(finding: Finding) -> Piece | None:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 from onnx import ModelProto
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.reduce.failures import WRONG_RESULTS, Failure, Symptom
+from onnx_fixtures_plugins.reduce.failures import WRONG_RESULTS, Failure, Symptom, is_chance
 from onnx_fixtures_plugins.subgraphs.models import Runnable, runnable
 from onnx_fixtures_plugins.subgraphs.piece import Piece
 from onnx_fixtures_plugins.subgraphs.running import Runner
@@ -31,7 +32,8 @@ class Finding(NamedTuple):
 class Trials:
     """Runs pieces on the engine under test and on the recording backend.
 
-    `best` is the smallest finding so far, which is written if the search is cut short.
+    `best` is the smallest finding so far, which is written if the search is cut short. `integer_steps`
+    says how far the case lets integers be off, by the name of their type.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Trials:
         self.engine, self.runner, self.reference = engine, runner, reference
         self.symptom = symptom
         self.best: Finding | None = None
+        self.integer_steps: Mapping[str, int] = {}
         self.count = 0
         self.deadline = float("inf")
         self._say = say
@@ -124,7 +127,7 @@ class Trials:
             drift = fx.compare(actual[name], value, tolerance)
             if not drift or drift.cause != self.symptom.cause:
                 continue
-            if drift.cause == "wrong-type" or not fx.random_nodes(proto, model.feed):
+            if not is_chance(drift, fx.random_outputs(proto, model.feed).get(name)):
                 return Failure(drift.cause, drift.summary, name, tolerance, actual, expected)
         return None
 
@@ -133,4 +136,7 @@ class Trials:
 
     def tolerance(self, expected: fx.Value, model: ModelProto | None = None) -> fx.Tolerance:
         """Each tensor has a tolerance of its own, since the scales within a model differ widely."""
-        return self.engine.tolerance(fx.default_tolerance([expected], model))
+        tolerance = self.engine.tolerance(fx.default_tolerance([expected], model))
+        if isinstance(expected, np.ndarray) and expected.dtype.name in self.integer_steps:
+            return structs.replace(tolerance, integer_steps=self.integer_steps[expected.dtype.name])
+        return tolerance

@@ -6,6 +6,7 @@ from onnx_fixtures_plugins.subgraphs.nodes import label
 from onnx_fixtures_plugins.subgraphs.piece import Piece
 
 _MOST_NAMED = 4
+_MOST_LISTED = 10
 _ENCLOSURES = {"then_branch": "an If", "else_branch": "an If", "function": "a function"}
 
 
@@ -18,6 +19,8 @@ def describe_nodes(piece: Piece) -> str:
     text = counted(len(piece.nodes), "node")
     if len(piece.nodes) <= _MOST_NAMED:
         text += ": " + ", ".join(map(label, piece.nodes))
+    elif len(piece.nodes) <= _MOST_LISTED:
+        text += ": " + ", ".join(node.op_type for node in piece.nodes)
     return f"{text}, in {piece.place}" if piece.place else text
 
 

@@ -11,6 +11,7 @@ from onnx_fixtures_plugins.reduce.reduction import NothingToWriteError, Result
 from onnx_fixtures_plugins.reduce.script import script_for
 from onnx_fixtures_plugins.subgraphs.models import runnable
 from onnx_fixtures_plugins.subgraphs.running import AUTOMATIC, record_table
+from onnx_fixtures_plugins.weakness import weaknesses
 
 _DEFAULT_TIMEOUT = 600
 
@@ -47,12 +48,22 @@ def _create_case(result: Result, folder: Path) -> fx.Case:
     recipe["inputs"] = {"sets": 1}
     # A backend from one of the tree's plugins may be out of the new folder's reach. Its outputs are copied.
     is_within_reach = result.reference.backend in AUTOMATIC
-    recipe["record"] = record_table(result.reference, folder) if is_within_reach else {}
+    record = record_table(result.reference, folder) if is_within_reach else {}
     if failure.tolerance:
-        recipe["record"] |= {"rtol": failure.tolerance.rtol, "atol": failure.tolerance.atol}
+        record |= _tolerance_keys(failure.tolerance)
+    if record:
+        recipe["record"] = record
+    # A case that was cut this far often has a constant output, and it still shows the bug.
+    if weak := set().union(*map(weaknesses, failure.expected.values())):
+        recipe["expect"] = {"allow": sorted(weak)}
     with runnable(piece) as (model, feed):
         outputs = [] if is_within_reach else [failure.expected]
         return fx.create_case(folder, model, [feed], outputs, recipe=recipe)
+
+
+def _tolerance_keys(tolerance: fx.Tolerance) -> dict[str, float]:
+    keys = {"rtol": tolerance.rtol, "atol": tolerance.atol}
+    return keys | {"integer_steps": tolerance.integer_steps} if tolerance.integer_steps else keys
 
 
 def _proved_failure(result: Result, case: fx.Case) -> Failure:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.subgraphs.models import function_of, runnable
+from onnx_fixtures_plugins.subgraphs.models import default_opset, function_of, runnable
 from onnx_fixtures_plugins.subgraphs.nodes import (
     attribute,
     defined,
@@ -50,7 +50,7 @@ def bodies(piece: Piece, index: int, run: Run) -> Iterator[Body]:
             yield inlined(alone, 0, run, other_branch=True)
     elif node.op_type == "Loop":
         yield from _loop_iterations(piece, node, run)
-    elif node.op_type == "Scan" and _opset(piece.header) >= 9:
+    elif node.op_type == "Scan" and default_opset(piece.header) >= 9:
         yield from _scan_steps(piece, node, run)
     elif node.op_type == "SequenceMap":
         yield from _mapped_items(piece, node, run)
@@ -126,10 +126,6 @@ def inlined(piece: Piece, index: int, run: Run, *, other_branch: bool = False) -
 
 def _within(place: str, outer: Piece) -> str:
     return f"{place}, in {outer.place}" if outer.place else place
-
-
-def _opset(header: ModelProto) -> int:
-    return max((entry.version for entry in header.opset_import if entry.domain in ("", "ai.onnx")), default=0)
 
 
 def _bound(function: FunctionProto, call: NodeProto) -> GraphProto:

@@ -99,6 +99,10 @@ def called_functions(header: ModelProto, nodes: Sequence[NodeProto]) -> list[Fun
     return [one for one in header.functions if (one.domain, one.name, one.overload) in needed]
 
 
+def default_opset(header: ModelProto) -> int:
+    return max((entry.version for entry in header.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+
+
 def function_of(header: ModelProto, node: NodeProto) -> FunctionProto | None:
     for function in header.functions:
         if (function.domain, function.name, function.overload) == (node.domain, node.op_type, node.overload):

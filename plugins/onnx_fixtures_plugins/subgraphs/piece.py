@@ -121,3 +121,14 @@ class Piece:
         before = {self.makers[name] for name in self.operands[index] if name in self.makers}
         after = {reader for name in results(self.nodes[index]) for reader in self.readers.get(name, ())}
         return before | after
+
+    def nearest(self, index: int, count: int) -> list[int]:
+        """This node and those that are the fewest steps from it, `count` in all if there are so many."""
+        found, seen = [index], {index}
+        for current in found:
+            if len(found) >= count:
+                break
+            others = sorted(self.neighbours(current) - seen)
+            found += others
+            seen.update(others)
+        return found[:count]

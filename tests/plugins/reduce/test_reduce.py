@@ -193,6 +193,29 @@ def test_a_wrong_rule_for_ties_is_not_taken_for_rounding(reduce, make):
     assert result.inputs["a"].tolist() == [2.5]
 
 
+def test_a_result_that_the_specification_leaves_open_is_not_blamed(reduce, make):
+    text = "g (float[2] x) => (int32[2] y) { a = Exp(x)  y = Cast<to = 6>(a) }"
+    result = reduce(make(text, {"x": np.float32([1, 30])}), "other_overflow")
+    assert result.status == 1
+    assert "leaves a result open" in result.text
+    assert "They part at Cast 'y'" in result.text
+
+
+def test_random_numbers_excuse_only_the_outputs_that_they_reach(reduce, make):
+    text = "g (float[6] x) => (float[6] y, float[6] z) { r = RandomUniformLike(x)  y = Neg(r)  z = Erf(x) }"
+    case = make(text, X)
+    assert "passes test_big" in reduce(case, "other_random_numbers").text
+    assert reduce(case, "other_random_numbers,wrong_erf").operators == ["Erf"]
+
+
+def test_a_refusal_stays_with_the_node_that_it_names(reduce, make):
+    text = """g (float[6] x) => (float[6] y) {
+        a = Sin(x)  [early] b = Erf(a)  c = Neg(b)  d = Abs(c)  e = Exp(d)  f = Sin(e)  [late] y = Erf(f)
+    }"""
+    result = reduce(make(text, X), "refusal_of_a_pair", cause="unsupported")
+    assert [node.output[0] for node in result.graph.node] == ["f", "y"]
+
+
 def test_outputs_that_no_backend_gives_blame_no_engine(reduce, two_layers):
     fx.write_value(two_layers / "test_data_set_0/output_0.pb", noise(5, 12), "y")
     result = reduce(two_layers, "")
