@@ -60,7 +60,7 @@ class Lines(Display):
         lines += [self._labelled("note", note) for note in report.notes]
         lines += [self._paint("failed", f"error: {printable(report.problem)}")] if report.problem else []
         lines += [_score(engine, report) for engine in report.engines]
-        lines.append(self._counts(report, len(warnings)))
+        lines.append(self._last_line(report, len(warnings)))
         print("\n".join(lines), flush=True)
 
     def _warnings(self, report: Report) -> list[str]:
@@ -100,7 +100,7 @@ class Lines(Display):
             for group in by_cause(case for case in cases if case.backend == engine)
         ]
 
-    def _counts(self, report: Report, warnings: int) -> str:
+    def _last_line(self, report: Report, warnings: int) -> str:
         counts = [self._paint(status, f"{count} {status}") for status, count in report.counts.items()]
         if warnings:
             counts.append(self._paint("warning", f"{warnings} warning{'s' * (warnings > 1)}"))
