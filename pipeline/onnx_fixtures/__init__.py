@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.executors import Executor as Executor
     from onnx_fixtures._api.executors import Job as Job
     from onnx_fixtures._api.executors import Outcome as Outcome
+    from onnx_fixtures._api.families import OperatorCase as OperatorCase
+    from onnx_fixtures._api.families import OperatorFamily as OperatorFamily
     from onnx_fixtures._api.hookspecs import hookimpl as hookimpl
     from onnx_fixtures._api.limits import MAX_DATA_SETS as MAX_DATA_SETS
     from onnx_fixtures._api.limits import MAX_TENSOR_BYTES as MAX_TENSOR_BYTES
@@ -101,6 +103,7 @@ _EXPORTS = {
         "UsageError",
     ),
     "_api.executors": ("Execution", "Executor", "Job", "Outcome"),
+    "_api.families": ("OperatorCase", "OperatorFamily"),
     "_api.hookspecs": ("hookimpl",),
     "_api.limits": ("MAX_DATA_SETS", "MAX_TENSOR_BYTES"),
     "_api.model": ("Model",),

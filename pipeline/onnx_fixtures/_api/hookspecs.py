@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.commands import Command, Reporter
     from onnx_fixtures._api.engines import Gate
     from onnx_fixtures._api.executors import Executor
+    from onnx_fixtures._api.families import OperatorFamily
     from onnx_fixtures._api.results import CaseResult, Report, Tolerance
     from onnx_fixtures._api.review import Consumer, Review
     from onnx_fixtures._api.rules import OperatorRule
@@ -47,6 +48,11 @@ def onnx_fixtures_input_generators() -> Iterable[InputGenerator]:
 @_hookspec
 def onnx_fixtures_operator_rules() -> Iterable[OperatorRule]:
     """Declare what operators need of their operands."""
+
+
+@_hookspec
+def onnx_fixtures_operator_families() -> Iterable[OperatorFamily]:
+    """Declare operators for onnx:ops. Only a worker that needs them calls this, so it may import freely."""
 
 
 @_hookspec

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from onnx_fixtures._api.backends import IsolatedSession
     from onnx_fixtures._api.errors import RunError
+    from onnx_fixtures._api.families import OperatorFamily
     from onnx_fixtures._api.model import Model
     from onnx_fixtures._api.results import Tolerance
     from onnx_fixtures._api.rules import OperatorRule
@@ -51,7 +52,8 @@ class SourcedModel:
     `inputs` are ready data sets, and `outputs` may hold the outputs of each. In place of `outputs`,
     `expected(context, inputs)` computes them for any inputs. Either is recorded in place of a backend's,
     with `tolerance` as the default; `origin` names it in the lock. A `verbatim` model is not sorted,
-    completed or checked.
+    completed or checked. `intended` lists the warnings about weak outputs, such as "empty-output", that
+    these outputs are meant to deserve, and which are therefore not given.
     """
 
     model: ModelProto | Path
@@ -62,6 +64,7 @@ class SourcedModel:
     origin: str = "expected()"
     verbatim: bool = False
     outputs: Sequence[Mapping[str, Value]] = ()
+    intended: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -270,3 +273,6 @@ class StageContext(Protocol):
 
     def operator_rules(self, domain: str, op_type: str) -> Sequence[OperatorRule]:
         """The rules that plugins declare for an operator."""
+
+    def operator_families(self) -> Sequence[OperatorFamily]:
+        """The families that plugins declare. The plugin files that declare any become sources."""

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from pathlib import Path
+
+    from onnx_fixtures._api.families import OperatorFamily
 
 
 @dataclass(frozen=True)
@@ -56,3 +58,6 @@ class SuiteRequest(Protocol):
         A relative path is from the recipe that holds the string, or else from `folder`. If another case
         builds the file, that case is built first.
         """
+
+    def operator_families(self) -> Sequence[OperatorFamily]:
+        """The families that plugins declare. Editing a file that declares any lists the suite again."""

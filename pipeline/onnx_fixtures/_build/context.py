@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from onnx_fixtures._api.backends import IsolatedSession
 from onnx_fixtures._api.errors import CaseError, RunError
+from onnx_fixtures._api.families import OperatorFamily
 from onnx_fixtures._api.model import Model
 from onnx_fixtures._backends.isolated import open_case_session
 from onnx_fixtures._api.stages import InputGenerator
@@ -212,6 +213,12 @@ class BuildContext:
     def operator_rules(self, domain: str, op_type: str) -> Sequence[OperatorRule]:
         rules = self._build.state.setup.registry.rules.get((domain, op_type))
         return [self._using(rule) for rule in rules] if rules else ()
+
+    def operator_families(self) -> Sequence[OperatorFamily]:
+        registry = self._build.state.setup.registry
+        for path in registry.family_files:
+            self.depend(path)
+        return registry.families
 
     def _using(self, record: T) -> T:
         """Editing a local plugin rebuilds the stages that used one of its records."""

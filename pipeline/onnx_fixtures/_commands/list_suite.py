@@ -3,11 +3,12 @@
 import fnmatch
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.families import OperatorFamily
 from onnx_fixtures._api.limits import MAX_SUITE_MEMBERS
 from onnx_fixtures._api.stages import ModelSource
 from onnx_fixtures._api.suites import SuiteMember
@@ -42,6 +43,7 @@ class ListingRequest:
         self.source, self.folder, self.tree_code = setup.source, Path(task.folder), task.tree_code
         self.options = suite_options(task.recipe, source)
         self.operators = tuple(map(str, setup.keys.suite.operators))
+        self._registry = setup.registry
         self.sources: dict[str, str | None] = {}
 
     def depend(self, path: str | os.PathLike[str]) -> Path:
@@ -50,6 +52,11 @@ class ListingRequest:
         if name not in self.sources:
             self.sources[name] = Hashes(Memo()).of(absolute)
         return Path(absolute)
+
+    def operator_families(self) -> Sequence[OperatorFamily]:
+        for path in self._registry.family_files:
+            self.depend(path)
+        return self._registry.families
 
 
 def list_suite(task: ListingTask) -> SuiteListing:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +19,7 @@ from onnx_fixtures._api.commands import Command, Reporter
 from onnx_fixtures._api.engines import Gate
 from onnx_fixtures._api.errors import CaseError, UsageError, explain
 from onnx_fixtures._api.executors import Executor
+from onnx_fixtures._api.families import OperatorFamily
 from onnx_fixtures._api.review import Consumer
 from onnx_fixtures._api.rules import OperatorRule
 from onnx_fixtures._api.stages import (
@@ -81,6 +82,16 @@ class Registry:
                 raise UsageError(
                     f"plugin {self.provider(stage)!r}: {stage.name!r} is a recipe key, not a free name"
                 )
+
+    @cached_property
+    def families(self) -> tuple[OperatorFamily, ...]:
+        """These are asked for only when they are needed, since describing operators takes numpy and onnx."""
+        return tuple(self._ask("operator_families", OperatorFamily))
+
+    @cached_property
+    def family_files(self) -> list[str]:
+        """The plugin files that declare operator families."""
+        return sorted({file.path for family in self.families if (file := self.file_of(family))})
 
     def provider(self, record: object) -> str:
         return self._providers[id(record)]
@@ -156,7 +167,7 @@ class Registry:
             or _name_of(record) not in taken
         ]
 
-    def _collect(self, hook: str, kind: type) -> dict[str, Any]:
+    def _ask(self, hook: str, kind: type) -> list[Any]:
         found = []
         for impl in getattr(self.manager.hook, f"{hookspecs.PROJECT}_{hook}").get_hookimpls():
             with _blaming(impl.plugin_name):
@@ -168,6 +179,10 @@ class Registry:
                     _check_fields(record)
                     self._providers[id(record)] = impl.plugin_name
                     found.append(record)
+        return found
+
+    def _collect(self, hook: str, kind: type) -> dict[str, Any]:
+        found = self._ask(hook, kind)
         by_name: dict[str, Any] = {}
         for record in sorted(self._without_shadowed(found), key=_replaces):
             name = _name_of(record)

@@ -95,7 +95,7 @@ def add_case(source: str, folder: Path, recipe: dict[str, Any], captured: Sequen
     input_names = None
     if not (path := Path(source)).is_file():
         if not re.match(r"[\w+.-]{2,}:", source):
-            raise UsageError(f"{source} is not a file, hf://owner/repo/file or onnx:node")
+            raise UsageError(f"{source} is not a file, hf://owner/repo/file, onnx:node or onnx:ops")
         recipe = {"model": {"source": source}, **recipe}
     elif path.suffix == ".py":
         recipe, files = {"model": {"source": "model.py"}, **recipe}, {"model.py": path.read_bytes()}

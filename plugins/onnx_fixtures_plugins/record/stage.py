@@ -16,10 +16,11 @@ def run(ctx: fx.StageContext, options: fx.RecordOptions) -> None:
         tolerance = ctx.record(outputs)
     if conversion := ctx.shared("conversion"):
         conversion.verify(ctx, options, tolerance)
+    intended = set(oracle.intended if oracle else ())
     weak: dict[tuple[str, str], list[str]] = {}
     for data_set, values in outputs.items():
         for name, value in values.items():
-            for code in sorted(weaknesses(value, tolerance)):
+            for code in sorted(weaknesses(value, tolerance) - intended):
                 weak.setdefault((code, name), []).append(data_set)
     for (code, name), data_sets in weak.items():
         more = f" and {len(data_sets) - 1} more" if len(data_sets) > 1 else ""
