@@ -41,6 +41,7 @@ test-ray: $(VENV)/.dev $(VENV)/.ray
 
 bench: $(VENV)/.base
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/reports.py
 
 bench-inputs: $(VENV)/.base
 	$(BIN)/python benchmarks/inputs.py

@@ -111,6 +111,8 @@ def open_session(ctx, options):
         if fault == "error":
             raise RuntimeError("bad stride")
         y = {"Neg": np.negative, "Abs": np.abs, "Sin": np.sin, "Cos": np.cos}[operator](inputs["x"])
+        if fault == "nan":
+            y.flat[-1] = np.nan
         return [y + 1 if fault == "wrong-values" else y]
 
     return fx.Session(run, "2.0")

@@ -35,3 +35,11 @@ def test_known_failures_take_a_line_and_new_ones_come_last(check, tree):
     ]
     assert lines[3].startswith("failed    test_4: ")
     assert lines[4] == "picky passes 1 of 7, 5 known failures, 1 new failure"
+
+
+def test_a_result_that_became_nan_is_told_before_larger_groups(tree, cli, monkeypatch):
+    build_for_picky(tree, {**{f"test_{k}": "Neg" for k in range(4)}, "test_z": "Abs"})
+    monkeypatch.setenv("PICKY", "Neg=wrong-values Abs=nan")
+    lines = cli("check", tree.path, "--backend", "picky").stdout.strip().splitlines()
+    assert lines[0] == "picky: 1 case: wrong-values: a result became NaN or infinite"
+    assert "test_z: test_data_set_0: y: 1 of 6 elements became NaN, first at [1, 2]" in lines[1]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins import reporters
@@ -42,6 +43,7 @@ def show(browser, tmp_path):
     def show(*cases, **fields):
         page = tmp_path / "report.html"
         page.write_text(html.render(fx.Report(cases=cases, **fields)), "utf-8")
+        browser.get("about:blank")
         browser.get(page.as_uri())
         return lambda selector: browser.find_elements(By.CSS_SELECTOR, selector)
 
@@ -71,31 +73,148 @@ def colour(element, across=0.5, down=0.5):
     return image.getpixel((int(image.width * across), int(image.height * down)))
 
 
-def test_the_table_is_filtered_by_text_and_status(show):
-    find = show(
-        case("ops/add", "unchanged", warnings=(fx.CaseWarning("constant-output", "all zero"),)),
-        case("ops/conv", "failed", message="No Kernel"),
-        case("text/bert", "built"),
-        case("text/gpt", "failed", message="timed out"),
-    )
-    (search,) = find("#search")
-    assert texts(find(".name")) == ["ops/conv", "text/gpt", "text/bert", "ops/add"]
-    find(".chip.failed")[0].click()
-    find(".chip.warning")[0].click()
-    assert texts(find(".name")) == ["ops/conv", "text/gpt", "ops/add"]
-    search.send_keys("OPS")
-    assert texts(find(".name")) == ["ops/conv", "ops/add"]
-    search.send_keys(" kernel")
-    assert texts(find(".name")) == ["ops/conv"]
-    find(".chip.failed")[0].click()
+def rows(find):
+    return texts(find(".name"))
+
+
+def chips(find, facet):
+    return [text for text in texts(find(f".chip[data-{facet}]")) if text]
+
+
+def warned(*codes):
+    return tuple(fx.CaseWarning(code, "a doubt") for code in codes)
+
+
+MIXED = (
+    case("ops/add", "unchanged", operators=("Add",), warnings=warned("constant-output")),
+    case("ops/conv", "failed", message="No Kernel", operators=("Add", "Conv"), cause="unsupported"),
+    case("text/bert", "built", operators=("Gather",), warnings=warned("runner-limit", "constant-output")),
+    case("text/a&b #1+é", "failed", message="timed out", cause="timeout", warnings=warned("runner-limit")),
+)
+ODD = MIXED[3].name
+
+
+def test_filters_narrow_one_another_and_their_counts(show):
+    find = show(*MIXED)
+    assert rows(find) == [ODD, "ops/conv", "text/bert", "ops/add"]
+    assert chips(find, "warning") == ["3 with warnings", "2 constant-output", "2 runner-limit"]
+    find("[data-status=failed]")[0].click()
+    find("[data-status=built]")[0].click()
+    assert rows(find) == [ODD, "ops/conv", "text/bert"]
+    assert chips(find, "operator") == ["1 Add", "1 Conv", "1 Gather"]
+    find("[data-warning=runner-limit]")[0].click()
+    assert rows(find) == [ODD, "text/bert"]
+    assert chips(find, "status") == ["1 failed", "1 built", "0 unchanged"]
+    find("#search")[0].send_keys("GATHER")
+    assert rows(find) == ["text/bert"]
+    find("#search")[0].send_keys(" kernel")
     assert texts(find("#shown")) == ["No case matches."]
+    find("#everything")[0].click()
+    assert (len(rows(find)), find("#search")[0].get_attribute("value")) == (4, "")
 
 
-def test_any_of_20000_cases_can_be_found_while_few_are_drawn(show):
+def test_back_forward_and_reload_keep_the_box_and_the_table_in_step(browser, show):
+    find = show(*MIXED)
+
+    def state():
+        return find("#search")[0].get_attribute("value"), len(find("[aria-pressed=true]")), rows(find)
+
+    find("#search")[0].send_keys("ops")
+    find("[data-operator=Conv]")[0].click()
+    browser.refresh()
+    assert state() == ("ops", 1, ["ops/conv"])
+    browser.get("data:text/html,elsewhere")
+    browser.back()
+    assert state() == ("ops", 1, ["ops/conv"])
+    browser.back()
+    assert state() == ("ops", 0, ["ops/conv", "ops/add"])
+    browser.back()
+    assert state() == ("", 0, [ODD, "ops/conv", "text/bert", "ops/add"])
+    browser.forward()
+    assert state() == ("ops", 0, ["ops/conv", "ops/add"])
+
+
+def test_an_open_case_and_its_link_can_be_sent(browser, show):
+    find = show(*MIXED)
+    assert not find(".details")
+    find(".name button")[0].click()
+    as_seen, alone = browser.current_url, find(".panel > p a")[0].get_attribute("href")
+    for address, shown in (as_seen, 4), (alone, 1):
+        browser.get("about:blank")
+        browser.get(address)
+        assert (len(rows(find)), texts(find("[aria-expanded=true]"))) == (shown, [ODD])
+
+
+def test_an_address_that_fits_no_case_can_be_left(browser, show):
+    find = show(*MIXED)
+    browser.get(browser.current_url + "#operator=Nothing&status=%3Cu%3E+x&rows=x&open=%E0%A4")
+    assert texts(find("#shown")) == ["No case matches."]
+    find("#everything")[0].click()
+    assert len(rows(find)) == 4
+
+
+def test_many_operators_are_folded_away(show):
+    find = show(*(case(f"test_{k}", "built", operators=("Add", f"Op{k}")) for k in range(30)))
+    assert (len(chips(find, "operator")), chips(find, "operator")[0]) == (12, "30 Add")
+    find("[aria-label=Operator] .others")[0].click()
+    assert len(chips(find, "operator")) == 31
+
+
+def test_the_header_tells_the_run_from_others(show):
+    one = case("a", "unchanged", backend="tract", backend_version="0.23")
+    find = show(one, trees=("cases/ops",), shard=(2, 4), started="2026-01-02T03:04:05Z")
+    assert texts(find("#run dd"))[1:] == ["cases/ops", "tract 0.23", "2 of 4", "2026-01-02 03:04:05 UTC"]
+
+
+def test_closed_rows_give_the_error_and_nan_comes_first(show):
+    find = show(
+        drifted({(0, 0, 0): 1e12}, name="far"), drifted({(0, 0, 0): 1.01, (1, 1, 1): np.nan}, name="nan")
+    )
+    assert texts(find(".message")) == [
+        "y0: 1 of 24 elements became NaN, first at [1, 1, 1] (0 became nan)",
+        "y0: off by up to 1e+12 in 1 of 24 elements",
+    ]
+    find(".alert a")[0].click()
+    assert rows(find) == ["nan"]
+
+
+def test_an_open_row_has_the_tolerance_and_both_values_at_the_worst_place(show):
+    drift = fx.compare(np.float32([0, 1 + 2**-23]), np.float32([2e-8, 1]), fx.Tolerance(1e-9, 1e-8))
+    find = show(case("a", "drifted", drifts=(drift,)))
+    find(".name button")[0].click()
+    assert texts(find("figure dd"))[:4] == ["[1]", "1", "1.0000001", "rtol 1e-09, atol 1e-08"]
+
+
+def test_the_support_table_leads_to_its_cases(show):
+    def result(name, engine, status, **fields):
+        return case(
+            name, status, path=name, backend=engine, backend_version="1", operators=("Add",), **fields
+        )
+
+    find = show(
+        result("test_a", "one", "unchanged", types=("float32",)),
+        result("test_a", "two", "unchanged", types=("float32",)),
+        result("test_b", "one", "unchanged", types=("int8",)),
+        result("test_b", "two", "failed", types=("int8",), cause="unsupported"),
+        command="check",
+        engines=("one", "two"),
+    )
+    find("#to-support")[0].click()
+    assert texts(find("#support tbody th, #support td")) == [
+        "Add",
+        "2 of 2",
+        "1 of 2 1 unsupported; fails with int8",
+    ]
+    find("#support td a")[1].click()
+    assert rows(find) == ["test_b [two]", "test_a [two]"]
+
+
+def test_any_of_20000_cases_can_be_found_while_few_are_drawn(browser, show):
     find = show(*(case(f"test_{k:05}", "unchanged") for k in range(20_000)))
     assert len(find(".case")) == 200
-    find("#more")[0].click()
+    find("#more")[0].send_keys(Keys.ENTER)
     assert texts(find("#shown")) == ["Showing 400 of 20,000"]
+    assert browser.switch_to.active_element.text == "test_00200"
     find("#search")[0].send_keys("19999")
     assert texts(find(".name")) == ["test_19999"]
     assert not find("#more")[0].is_displayed()
@@ -106,6 +225,7 @@ def test_the_picture_shows_each_error_in_its_place_in_the_legends_colour(browser
     features = [{"name": "prefers-color-scheme", "value": scheme}]
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
     find = show(drifted({(0, 0, 1): 0.5, (0, 1, 2): 15, (1, 0, 5): 2000, (1, 1, 0): np.nan}))
+    find(".name button")[0].click()
 
     legend = {
         key.text: colour(key.find_element(By.TAG_NAME, "i")) for key in find(".legend span:has(i)")[:-1]
@@ -125,17 +245,19 @@ def test_the_picture_shows_each_error_in_its_place_in_the_legends_colour(browser
 
 def test_the_ring_is_on_the_cell_that_holds_the_largest_error(browser, show):
     find = show(drifted({(0, 0, 0): 5, (2, 9, 333): 50}, shape=(3, 16, 480)))
+    find(".name button")[0].click()
     assert "50 at [2, 9, 333]" in texts(find("dd"))
     webdriver.ActionChains(browser, duration=0).move_to_element(find("circle")[0]).perform()
     assert texts(find(".picture p")) == ["[2, 8, 330] to [2, 9, 339]"]
 
 
-def test_every_output_of_every_case_can_be_opened(show):
+def test_every_output_of_every_case_can_be_opened(browser, show):
     find = show(*(drifted({(): 5}, shape=(), name=f"case{k}", outputs=12) for k in range(6)))
     find("#search")[0].send_keys("case5")
     assert not find("svg")
     find(".name button")[0].click()
-    find(".panel > button")[0].click()
+    find(".panel > button")[0].send_keys(Keys.ENTER)
+    assert browser.switch_to.active_element == find("figure")[10]
     assert len(find("svg")) == 12
     find(".name button")[0].click()
     assert not find("svg")
@@ -146,8 +268,11 @@ def test_users_text_stays_text(show):
     shown = text[:-2] + r"\x1b\udce9"
     lists = {"warnings": (fx.CaseWarning("code", text),), "changes": (text,), "notes": (text,)}
     drifts = (fx.Drift(output=text, summary=text),)
-    one = case(text, "failed", message=text, stack=text, drifts=drifts, **lists)
-    find = show(one, problem=text, interrupted=True)
+    one = case(
+        text, "failed", message=text, stack=text, drifts=drifts, operators=(text,), backend=text, **lists
+    )
+    find = show(one, problem=text, interrupted=True, command="check", trees=(text,), engines=(text,))
+    find(".name button")[0].click()
     assert not find("u")
     assert texts(find(".name, .message .quiet, li, figure h2, figure p, pre")) == [shown] * 6
     assert "interrupted" in find(".alert")[0].text

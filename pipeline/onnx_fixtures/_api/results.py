@@ -38,7 +38,7 @@ class Drift(Struct, frozen=True, kw_only=True):
     `change` describes a different type, shape or length; otherwise `count` of `total` elements are
     out of tolerance. The largest errors are among those elements, where both sides are finite.
     `picture` is a small grid over the value: the worst error in each cell, in multiples of what the
-    tolerance allows.
+    tolerance allows. `excess` is the worst of those cells.
 
     `non_finite` of the elements became NaN or infinite. `worst_at` is the first such place, or else that of
     the largest absolute error. `was` and `now` show the expected and the actual element there, and `allowed`
@@ -63,6 +63,7 @@ class Drift(Struct, frozen=True, kw_only=True):
     was: str = ""
     now: str = ""
     allowed: str = ""
+    excess: float = 0.0
 
     def __str__(self) -> str:
         return ": ".join(part for part in (self.data_set, self.output, self.summary) if part)

@@ -14,6 +14,7 @@ _REFUSAL = re.compile(r"^the model does not load \(.*?: (.*?)\)?(; \S+ has it as
 _PARTICULARS = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\[[^\]]*\]|\b\d+\b""")
 _LONGEST_REASON = 90
 _MOST_REASONS = 6
+_NON_FINITE = "a result became NaN or infinite"
 
 
 class Group(NamedTuple):
@@ -37,15 +38,20 @@ def by_cause(cases: Iterable[CaseResult]) -> list[Group]:
 
 
 def by_reason(group: Group) -> list[Group]:
-    """The commonest reasons within one cause, and then all the other cases together."""
+    """Within one cause: results that became NaN or infinite, the commonest reasons, and all the rest."""
     reasons = defaultdict(list)
     for case in group.cases:
         reasons[_reason(case)].append(case)
     groups = _largest_first(Group(group.cause, reason, members) for reason, members in reasons.items())
+    groups.sort(key=lambda group: group.reason != _NON_FINITE)
     if len(groups) <= _MOST_REASONS:
         return groups
     rest = [case for small in groups[_MOST_REASONS - 1 :] for case in small.cases]
     return [*groups[: _MOST_REASONS - 1], Group(group.cause, "other reasons", rest)]
+
+
+def became_non_finite(case: CaseResult) -> bool:
+    return any(drift.non_finite for drift in case.drifts)
 
 
 def _largest_first(groups: Iterable[Group]) -> list[Group]:
@@ -55,7 +61,7 @@ def _largest_first(groups: Iterable[Group]) -> list[Group]:
 def _reason(case: CaseResult) -> str:
     """The start of the message, with `…` for whatever is particular to this case."""
     if case.drifts:
-        return ""
+        return _NON_FINITE if became_non_finite(case) else ""
     text = _REFUSAL.sub(r"\1", _DATA_SET.sub("", case.message)).partition("; ")[0]
     names = [*(operator.rpartition(".")[2] for operator in case.operators), *case.types]
     if names:

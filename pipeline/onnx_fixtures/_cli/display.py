@@ -6,7 +6,7 @@ import click
 
 from onnx_fixtures._api.results import CaseResult, Report
 from onnx_fixtures._api.text import printable
-from onnx_fixtures._cli.causes import Group, by_cause, by_reason
+from onnx_fixtures._cli.causes import Group, became_non_finite, by_cause, by_reason
 from onnx_fixtures._run.session import Display
 
 COLOURS = {
@@ -53,6 +53,7 @@ class Lines(Display):
         # What an engine under test failed is told by cause, and everything else case by case.
         failures = [case for case in report.cases if case.cause and report.engines]
         others = [case for case in report.cases if not (case.cause and report.engines)]
+        others.sort(key=lambda case: not became_non_finite(case))
         lines += self._known_failures([case for case in failures if case.ok])
         for status in "skipped", "refreshed", "stale", "drifted", "failed":
             lines += [line for case in others if case.status == status for line in self._details(case)]

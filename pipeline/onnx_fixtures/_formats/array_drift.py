@@ -180,6 +180,7 @@ class _Findings:
             was=worst.was,
             now=worst.now,
             allowed=self._allowed(),
+            excess=self._picture.worst(),
         )
 
     def _clauses(self) -> Iterator[str]:
@@ -252,6 +253,9 @@ class _Picture:
             block = np.maximum.reduceat(block, np.maximum(starts[first : last + 1] - offset, 0), axis)
             window.append(slice(first, last + 1))
         self._grid[tuple(window)] = np.maximum(self._grid[tuple(window)], block)
+
+    def worst(self) -> float:
+        return float(f"{self._grid.max(initial=0):.3g}")
 
     def cells(self) -> tuple[tuple[float, ...], ...]:
         return tuple(tuple(float(f"{cell:.3g}") for cell in row) for row in self._grid.tolist())

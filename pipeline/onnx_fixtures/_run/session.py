@@ -13,6 +13,7 @@ from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.execution import TaskRunner
 from onnx_fixtures._run.gates import Gates
 from onnx_fixtures._run.observers import Observers
+from onnx_fixtures._run.pictures import PictureCells
 from onnx_fixtures._run.workload import Workload
 from onnx_fixtures._tree.hashes import Cache
 
@@ -50,6 +51,7 @@ class RunSession:
         self._runner = TaskRunner(settings, self.registries, self._cache)
         self._gates = Gates(self._workload.engines, paths, settings, self.registries)
         self._observers = Observers()
+        self._pictures = PictureCells()
         self._results: list[CaseResult] = []
 
     def run(self) -> Report:
@@ -110,7 +112,7 @@ class RunSession:
                 self._finish(result)
 
     def _finish(self, result: CaseResult) -> None:
-        result = self._gates.judge(result)
+        result = self._gates.judge(self._pictures.shared(result))
         self._results.append(result)
         self._display.finished(result)
         self._observers.notify("case_finished", result=result)

@@ -2,17 +2,25 @@
 
 import base64
 import hashlib
-from bisect import bisect_right
+import itertools
 from importlib import resources
 from typing import Any
 
 import jinja2
+import msgspec
+import numpy as np
 
 import onnx_fixtures as fx
 
 from . import wording
+from .support import support_table, what_fails
 from .wording import visible
 
+MOST_CELLS = 3_000_000
+"""The worst drifts get a picture until the pictures have this many cells. That bounds the time and size."""
+
+_SCRIPTS = "address.js", "filters.js", "picture.js", "table.js"
+_NON_FINITE = "NaN or infinity"
 # The colours of a picture: the least error that gets each, in multiples of the tolerance, and its legend.
 _LEVELS = {
     0: "equal",
@@ -25,25 +33,33 @@ _LEVELS = {
     1000: "1,000×",
     1e9: "off the scale, or NaN",
 }
-_BOUNDS = list(_LEVELS)[1:]
+_BOUNDS = np.array(list(_LEVELS)[1:])
 
 
 def render(report: fx.Report) -> str:
     files = resources.files(__package__) / "page"
-    page, style, script = ((files / f"report.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    page, style = ((files / name).read_text("utf-8") for name in ("report.html", "report.css"))
+    script = "\n".join((files / name).read_text("utf-8") for name in _SCRIPTS)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    name_of, counts = wording.namer(report), report.counts
+    environment.filters.update(visible=visible, what_fails=what_fails)
+    name_of, painter = wording.namer(report), _Painter()
+    cases = [_case(name_of(case), case, painter) for case in wording.worst_first(report)]
+    non_finite = sum("nonFinite" in case for case in cases)
     return environment.from_string(page).render(
         command=visible(report.command),
         verdict=wording.verdict(report),
         total=f"{wording.counted(len(report.cases), 'case')} in {report.seconds:.1f} s",
+        facts=_facts(report),
+        notes=report.notes,
         interrupted=wording.INTERRUPTED if report.interrupted else "",
         problem=visible(report.problem),
-        counts={status: counts[status] for status in wording.WORST_FIRST if status in counts},
-        warned=sum(bool(case.warnings) for case in report.cases),
+        non_finite=wording.counted(non_finite, "case") if non_finite else "",
+        non_finite_cause=_NON_FINITE,
+        statuses=" ".join(wording.WORST_FIRST),
+        support=support_table(report),
         levels=list(_LEVELS.values()),
-        cases=[_case(name_of(case), case) for case in wording.worst_first(report)],
+        # Without a "<", no text of a user's can end the element that holds the data.
+        cases=msgspec.json.encode(cases).decode().replace("<", r"\u003c"),
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -51,31 +67,87 @@ def render(report: fx.Report) -> str:
     )
 
 
-def _case(name: str, case: fx.CaseResult) -> dict[str, Any]:
-    drifted = f"Drift in {wording.counted(len(case.drifts), 'output')}" if case.drifts else ""
+def _facts(report: fx.Report) -> dict[str, str]:
+    """What tells this run from others."""
+    versions = dict.fromkeys(report.engines, "")
+    for case in report.cases:
+        if case.backend and not versions.get(case.backend):
+            versions[case.backend] = case.backend_version
+    facts = {
+        "Tree": ", ".join(report.trees),
+        "Engine": ", ".join(f"{name} {version}".strip() for name, version in versions.items()),
+        "Shard": "{} of {}".format(*report.shard) if report.shard else "",
+        "Started": report.started.replace("T", " ").replace("Z", " UTC"),
+    }
+    return {term: visible(text) for term, text in facts.items() if text}
+
+
+class _Painter:
+    """Turns pictures into a digit for each cell, for as long as the page has room."""
+
+    def __init__(self) -> None:
+        self._room = MOST_CELLS
+
+    def digits(self, picture: tuple[tuple[float, ...], ...]) -> list[str] | None:
+        if not picture:
+            return []
+        width = len(picture[0])
+        if width * len(picture) > self._room:
+            return None
+        self._room -= width * len(picture)
+        levels = _BOUNDS.searchsorted(np.fromiter(itertools.chain.from_iterable(picture), float), "right")
+        text = (levels + ord("0")).astype(np.uint8).tobytes().decode()
+        return [text[start : start + width] for start in range(0, len(text), width)]
+
+
+def _case(name: str, case: fx.CaseResult, painter: _Painter) -> dict[str, Any]:
+    drifts = wording.worst_drifts_first(case.drifts)
+    non_finite = any(drift.non_finite for drift in drifts)
     optional = {
-        "message": visible("; ".join(filter(None, [drifted, wording.own_message(case)]))),
+        "path": visible(case.path),
+        "engine": visible(case.backend),
+        "version": visible(case.backend_version),
+        "causes": [cause for cause in (case.cause, _NON_FINITE if non_finite else "") if cause],
+        "operators": [visible(operator) for operator in case.operators],
+        "nonFinite": non_finite,
+        "headline": visible(_headline(drifts[0], len(drifts) - 1)) if drifts else "",
+        "message": visible(wording.own_message(case)),
+        "codes": list(dict.fromkeys(visible(warning.code) for warning in case.warnings)),
         "warnings": [visible(f"{warning.code}: {warning.message}") for warning in case.warnings],
         "changes": [visible(change) for change in case.changes],
         "notes": [visible(note) for note in case.notes],
         "stack": "\n".join(map(visible, case.stack.splitlines())),
-        "drifts": [_drift(drift) for drift in sorted(case.drifts, key=wording.severity, reverse=True)],
+        "drifts": [_drift(drift, painter) for drift in drifts],
     }
     present = {key: value for key, value in optional.items() if value}
     return {"name": visible(name), "status": case.status, "seconds": round(case.seconds, 2), **present}
 
 
-def _drift(drift: fx.Drift) -> dict[str, Any]:
+def _headline(drift: fx.Drift, others: int) -> str:
+    """What a closed row says: the worst output, and the size of its error."""
+    if drift.non_finite or drift.max_abs is None:
+        text = drift.summary.partition("; ")[0] if drift.non_finite else drift.summary
+    else:
+        elements = wording.counted(drift.total, "element")
+        text = f"off by up to {drift.max_abs:.3g} in {drift.count:,} of {elements}"
+    more = f" (and {wording.counted(others, 'more output')})" if others else ""
+    return f"{drift.output}: {text}{more}" if drift.output else f"{text}{more}"
+
+
+def _drift(drift: fx.Drift, painter: _Painter) -> dict[str, Any]:
     return {
         "dataSet": visible(drift.data_set),
         "output": visible(drift.output),
         "differs": visible(wording.what_differs(drift)),
+        "nonFinite": drift.non_finite,
         "absolute": wording.error_at(drift.max_abs, drift.max_abs_at),
         "relative": wording.error_at(drift.max_rel, drift.max_rel_at),
         "shape": drift.shape,
-        "worstAt": drift.max_abs_at,
-        # A digit for each cell keeps the page small when thousands of outputs drift.
-        "picture": ["".join([str(bisect_right(_BOUNDS, cell)) for cell in row]) for row in drift.picture],
+        "worstAt": drift.worst_at or drift.max_abs_at,
+        "was": visible(drift.was),
+        "now": visible(drift.now),
+        "allowed": visible(drift.allowed),
+        "picture": painter.digits(drift.picture),
     }
 
 

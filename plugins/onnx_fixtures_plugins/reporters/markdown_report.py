@@ -101,7 +101,7 @@ def _drift_table(drifts: Sequence[fx.Drift]) -> str:
         return ""
     rows = [["Data set", "Output", "What differs", "Largest absolute error", "Largest relative error"]]
     rows.append(["---"] * 5)
-    for drift in sorted(drifts, key=wording.severity, reverse=True)[:_MOST_DRIFTS]:
+    for drift in wording.worst_drifts_first(drifts)[:_MOST_DRIFTS]:
         texts = (
             cell_code(drift.data_set),
             cell_code(drift.output),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import onnx_fixtures as fx
 
@@ -40,12 +40,23 @@ def counted(number: int, noun: str) -> str:
 
 def severity(drift: fx.Drift) -> float:
     """The worst error in multiples of the tolerance. A change of type or shape outranks any."""
-    return math.inf if drift.change else max(map(max, filter(None, drift.picture)), default=0)
+    if drift.change:
+        return math.inf
+    # The JSON of an earlier release has no `excess`.
+    return drift.excess or max(map(max, filter(None, drift.picture)), default=0)
+
+
+def worst_drifts_first(drifts: Iterable[fx.Drift]) -> list[fx.Drift]:
+    return sorted(drifts, key=lambda drift: (not drift.non_finite, -severity(drift)))
 
 
 def worst_first(report: fx.Report) -> list[fx.CaseResult]:
-    def rank(case: fx.CaseResult) -> tuple[int, float, bool]:
-        return WORST_FIRST.index(case.status), -max(map(severity, case.drifts), default=0), not case.warnings
+    """By status. Within one, results that became NaN or infinite come first, and then the largest errors."""
+
+    def rank(case: fx.CaseResult) -> tuple[int, bool, float, bool]:
+        is_finite = not any(drift.non_finite for drift in case.drifts)
+        worst = max(map(severity, case.drifts), default=0)
+        return WORST_FIRST.index(case.status), is_finite, -worst, not case.warnings
 
     return sorted(report.cases, key=rank)
 

@@ -1,0 +1,130 @@
+// The table of cases. Only a page of rows is drawn at once, so that filtering stays quick with any number.
+
+const ROWS_AT_ONCE = 200, DRIFTS_AT_ONCE = 10;
+
+const legend = byId("legend").content.firstElementChild;
+let matching = [], rows = [], drawnFor = null;
+
+function show() {
+  const view = address(), only = view.get("case");
+  const showsSupport = view.get("view") === "operators" && byId("support") !== null;
+  byId("list").hidden = showsSupport;
+  if (byId("support")) {
+    byId("support").hidden = !showsSupport;
+    byId("to-list").setAttribute("aria-current", !showsSupport);
+    byId("to-support").setAttribute("aria-current", showsSupport);
+  }
+
+  const filters = `${narrowed(address())} ${only}`;
+  const wanted = Math.max(ROWS_AT_ONCE, Number(view.get("rows")) || 0);
+  if (filters !== drawnFor || rows.length > wanted) {
+    [matching, rows, drawnFor] = [filtered(view), [], filters];
+    byId("rows").replaceChildren();
+  }
+  for (const item of matching.slice(rows.length, wanted)) rows.push(rowOf(item));
+  const opened = new Set([...view.getAll("open"), only]);
+  for (const row of rows) row.setOpen(opened.has(row.name));
+  byId("more").hidden = rows.length === matching.length;
+  byId("shown").textContent = matching.length
+    ? `Showing ${formatted(rows.length)} of ${formatted(matching.length)}`
+    : "No case matches.";
+}
+
+function rowOf(item) {
+  const toggle = element("button", "", item.name);
+  const row = element("tr", `case ${item.status}`,
+    element("td", "status", item.status),
+    element("td", "name", toggle),
+    element("td", "message",
+      item.headline && element("div", item.nonFinite ? "non-finite" : "", item.headline),
+      item.message,
+      (item.warnings ?? []).map((text) => element("div", "warning", text)),
+      (item.notes ?? []).map((text) => element("div", "quiet", text))),
+    element("td", "seconds quiet", item.seconds ? item.seconds.toFixed(2) : ""));
+  byId("rows").append(row);
+  toggle.addEventListener("click", () => {
+    const view = address();
+    if (view.has("case")) go(new URLSearchParams({ search: item.name }));
+    else go(toggled(view, "open", item.name));
+    if (!toggle.isConnected) rows.find((other) => other.name === item.name)?.toggle.focus();
+  });
+  let details = null;
+  const setOpen = (open) => {
+    toggle.setAttribute("aria-expanded", open);
+    if (!open) details?.remove();
+    else if (!details?.isConnected) row.after((details ??= detailsOf(item)));
+  };
+  return { name: item.name, toggle, setOpen };
+}
+
+function definitions(facts) {
+  const known = facts.filter(([, value]) => value);
+  return element("dl", "", known.flatMap(([term, value]) => [element("dt", "", term), element("dd", "", value)]));
+}
+
+function detailsOf(item) {
+  const drifts = item.drifts ?? [], more = element("button");
+  const changes = item.changes?.map((text) => element("li", "", text));
+  const operators = item.operators?.flatMap((operator) => [link(operator, { operator }), " "]);
+  const panel = element("div", "panel",
+    changes && element("div", "", element("h2", "", "Since it was recorded"), element("ul", "", changes)),
+    more,
+    drifts.some((drift) => drift.picture?.length) && legend.cloneNode(true),
+    item.stack && element("pre", "", item.stack),
+    definitions([
+      ["Folder", item.path],
+      ["Engine", item.engine && `${item.engine} ${item.version ?? ""}`],
+      ["Operators", operators],
+    ]),
+    element("p", "", link("Link to this case", { case: item.name })));
+  let count = 0;
+  const drawDrifts = () => {
+    const figures = drifts.slice(count, (count += DRIFTS_AT_ONCE)).map(figureOf);
+    more.before(...figures);
+    more.textContent = `Show more outputs (${drifts.length - count} left)`;
+    more.hidden = count >= drifts.length;
+    return figures[0];
+  };
+  more.addEventListener("click", () => drawDrifts().focus());
+  drawDrifts();
+  const cell = element("td", "", panel);
+  cell.colSpan = 4;
+  return element("tr", "details", cell);
+}
+
+function figureOf(drift) {
+  const figure = element("figure", "",
+    element("figcaption", "",
+      element("h2", "", [drift.dataSet, drift.output].filter(Boolean).join(": ")),
+      element("p", drift.nonFinite ? "non-finite" : "", drift.differs),
+      definitions([
+        ["Worst place", drift.was && `[${drift.worstAt.join(", ")}]`],
+        ["Expected there", drift.was],
+        ["Got there", drift.now],
+        ["Tolerance", drift.allowed],
+        ["Largest absolute error", drift.absolute],
+        ["Largest relative error", drift.relative],
+        ["Shape", drift.picture?.length !== 0 && `[${drift.shape.join(", ")}]`],
+      ])),
+    drift.picture === null
+      ? element("p", "picture quiet", "The report has no room for this picture. Check this case alone to get it.")
+      : drift.picture.length > 0 && pictureOf(drift));
+  figure.tabIndex = -1;
+  return figure;
+}
+
+facets.forEach(addFacet);
+byId("search").addEventListener("input", (event) => {
+  const view = narrowed(address());
+  if (event.target.value) view.set("search", event.target.value);
+  else view.delete("search");
+  go(view, { typed: true });
+});
+byId("more").addEventListener("click", () => {
+  const view = address(), first = rows.length;
+  view.set("rows", first + ROWS_AT_ONCE);
+  go(view, { sameStep: true });
+  rows[first].toggle.focus();
+});
+addEventListener("popstate", show);
+show();
