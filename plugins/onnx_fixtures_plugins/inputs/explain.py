@@ -17,6 +17,7 @@ from .shapes.plan import open_dims
 from .values.pools import USUAL, pool_for
 
 _MOST_SUSPECTS = 4
+_PREAMBLE = re.compile(r"Non-zero status code returned while running \w+ node\. Name:'.*?' Status Message: ")
 
 
 def note(feeds: Feeds, found: Found, graph_input: GraphInput) -> str:
@@ -79,12 +80,18 @@ def _about_values(feeds: Feeds, feed: Feed, graph_input: GraphInput) -> str:
 
 def refusal(feeds: Feeds, refused: Refused) -> fx.CaseError:
     """The error for a search that failed. It starts with what is at fault: model, engine or inputs."""
-    blamed, first = refused.blame, _sentence(refused.first)
+    blamed, first = refused.blame, _sentence(refused.first, refused.blame)
     could_be_inputs = bool(blamed.by_value or blamed.by_shape) or not refused.is_constant
     if blamed.admits_a_gap and refused.is_constant and (refused.attempts > 1 or not could_be_inputs):
         return fx.UnsupportedError(
             f"the engine lacks what {_where(blamed)} needs: {_own_words(first)} "
             "Choose another [record] backend, or supply the outputs"
+        )
+    if blamed.quotes_numbers and refused.is_constant and _was_varied(refused) and could_be_inputs:
+        return fx.RunError(
+            f"{_where(blamed)} fails in the same way on all the inputs tried ({refused.attempts} attempts): "
+            f"{_own_words(first)} Correct the model, or if it is right, choose another [record] backend",
+            cause=refused.first.cause,
         )
     if could_be_inputs:
         return fx.RunError(_about_inputs(feeds, refused), cause=refused.first.cause)
@@ -98,8 +105,23 @@ def refusal(feeds: Feeds, refused: Refused) -> fx.CaseError:
     return fx.RunError(message, cause=refused.first.cause)
 
 
-def _sentence(error: fx.RunError) -> str:
-    return str(error).strip().removesuffix(".") + "."
+def _was_varied(refused: Refused) -> bool:
+    """Whether the search could change all that matters, which is not so if the user fixed a part of it."""
+    blamed, feed = refused.blame, refused.feed
+    drawn = feed.constraints.keys() | feed.guessed.keys()
+    has_free_values = all(one.name in drawn for one in blamed.by_value)
+    has_free_sizes = all(
+        name in feed.plan.reasons
+        for one in blamed.by_shape
+        for name in open_dims(one, feed.plan.shapes[one.name])
+    )
+    return refused.attempts > 2 and has_free_values and has_free_sizes
+
+
+def _sentence(error: fx.RunError, blamed: Blame | None = None) -> str:
+    """Once the node is known, onnxruntime's preamble only names it again and delays the cause."""
+    text = _PREAMBLE.sub("", str(error)) if blamed and blamed.node else str(error)
+    return text.strip().removesuffix(".") + "."
 
 
 def _own_words(message: str) -> str:
@@ -119,8 +141,11 @@ def _about_inputs(feeds: Feeds, refused: Refused) -> str:
     derived = [one for one in matter if one.name in feed.constraints or one.name in feed.guessed]
     suspects = (derived or matter)[:_MOST_SUSPECTS]
     names = ", ".join(repr(graph_input.name) for graph_input in suspects)
-    first, last = _sentence(refused.first), _sentence(refused.last)
-    errors = last if _gist(first) == _gist(last) else f"{first} The last attempt gave: {last}"
+    first, last = _sentence(refused.first, blamed), _sentence(refused.last)
+    is_alike = _gist(str(refused.first)) == _gist(str(refused.last))
+    errors = (
+        _own_words(first) if is_alike else f"{_own_words(first)} The last attempt gave: {_own_words(last)}"
+    )
     if refused.first.output is not None:
         problem = f"{errors} Correct the declaration, if it is wrong. It depends on"
         problem += f" {names} ({refused.attempts} attempts)." if derived else f" what was given for {names}."
@@ -134,6 +159,9 @@ def _about_inputs(feeds: Feeds, refused: Refused) -> str:
         return problem + _bounds(feeds, feed, suspects)
     lines = " and ".join(_recipe_line(feed, graph_input) for graph_input in suspects)
     advice = "Say what it needs in case.toml, under [inputs.values], starting from what was tried"
+    if refused.is_constant and refused.first.output is None and _was_varied(refused):
+        problem += " No attempt changed the error, so look first for a fault in the model."
+        advice = "If it needs certain inputs, set them in case.toml under [inputs.values], starting from"
     return f"{problem} {advice}: {lines}"
 
 

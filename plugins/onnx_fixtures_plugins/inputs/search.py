@@ -1,6 +1,7 @@
 """Try inputs until the model takes them and its outputs are worth comparing. Bounded and repeatable."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -18,10 +19,12 @@ from .values.pools import USUAL, Style
 _CAUTIOUS = Style(floats=(0.05, 1), integers=(0, 1), preferences=False, lengths=True)
 _BINARY = Style(floats=(0, 1), integers=(0, 1), preferences=False)
 _EVERY_SCALE = Style(floats=(0, 1), integers=(0, 30), scatter=True)
+_WIDE = Style(floats=(-8, 8), integers=(-50, 50))
+_SMALL_COUNTS = Style(floats=(0.05, 1), integers=(1, 4), preferences=False)
 _OTHER_STYLES = (
     USUAL,
-    Style(floats=(-8, 8), integers=(-50, 50)),
-    Style(floats=(0.05, 1), integers=(1, 4), preferences=False),
+    _WIDE,
+    _SMALL_COUNTS,
     Style(floats=(-40, 40), integers=(0, 20)),
     Style(floats=(-0.1, 0.1), integers=(0, 1), preferences=False),
     Style(floats=(0, 255), integers=(0, 99), preferences=False),
@@ -50,8 +53,11 @@ _REDRAWS = 24
 _LARGE_GRAPH = 500
 _RETRIES_IF_LARGE = 6
 
-_REPEATS_OF_A_GAP = 12
+_ENOUGH_REPEATS = 12
 """An engine that says this often, in the same words, that it lacks something is believed."""
+_FEW_REPEATS = 6
+"""After this many errors that quote the same numbers, the extremes show whether any input changes them."""
+_MOST_EXTREME_INPUTS = 3
 _MOST_OUTPUT_ELEMENTS = 2**20
 """Past this, the least sizes are tried for the open dimensions."""
 
@@ -85,9 +91,36 @@ def search(judge: Judge, feeds: Feeds) -> Found | Refused:
         except fx.RunError as error:
             is_constant = refused.is_constant and str(error) == str(refused.first)
             refused = replace(refused, last=error, attempts=attempt + 1, is_constant=is_constant)
-        if is_constant and refused.blame.admits_a_gap and refused.attempts == _REPEATS_OF_A_GAP:
+        if is_constant and refused.blame.admits_a_gap and refused.attempts == _ENOUGH_REPEATS:
             break
+        if is_constant and refused.blame.quotes_numbers and refused.attempts == _FEW_REPEATS:
+            extremes = _extremes(feeds, best, refused.blame)
+            if all(_fails_alike(feeds, plan, style, refused) for plan, style in extremes):
+                return replace(refused, attempts=refused.attempts + len(extremes))
+            refused = replace(refused, is_constant=False)
     return refused
+
+
+def _extremes(feeds: Feeds, best: Plan, blamed: Blame) -> list[tuple[Plan, Style]]:
+    """The candidates that are furthest from the best guess. Strides can hide every smaller change."""
+    extremes = []
+    if blamed.by_shape or best.step:
+        plans = list(feeds.plans())
+        for graph_input in blamed.by_shape[:_MOST_EXTREME_INPUTS]:
+            largest = max(plans, key=lambda plan: math.prod(plan.shapes[graph_input.name]))
+            if (largest, USUAL) not in extremes:
+                extremes.append((largest, USUAL))
+    if feeds.varies and blamed.by_value:
+        extremes += [(best, style) for style in (_BINARY, _SMALL_COUNTS, _WIDE)]
+    return extremes
+
+
+def _fails_alike(feeds: Feeds, plan: Plan, style: Style, refused: Refused) -> bool:
+    try:
+        feeds.study.ctx.run(feeds.attempt(plan, style, refused.attempts).values)
+    except fx.RunError as error:
+        return str(error) == str(refused.first)
+    return False
 
 
 def _candidates(

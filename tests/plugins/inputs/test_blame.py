@@ -1,5 +1,7 @@
 """A failure is blamed on the model, the engine or the inputs, and only inputs are tried again."""
 
+import re
+
 import pytest
 
 import samples
@@ -85,3 +87,36 @@ def test_a_setting_that_no_engine_has_gets_no_hint(fail):
     message = fail(graph)
     assert "quadratic" in message
     assert "[inputs.values]" not in message
+
+
+@pytest.mark.parametrize(
+    ("graph", "node"),
+    [
+        ("g (float[n,4,h,v] x) => (float[n,3,p,q] y) { y = Conv(x, w) }", "Conv 'y'"),
+        ("g (float[3,n] x) => (float[1,n] y) <int64[1] i = {7}> { y = Gather(x, i) }", "Gather 'y'"),
+        ("""g (bool c, float[3,n] x) => (float[1,n] y) <int64[1] i = {7}> { y = If(c) <
+            then_branch = t () => (float[1,n] p) { p = Gather(x, i) },
+            else_branch = e () => (float[1,n] q) { q = Gather(x, i) }> }""", "Gather"),
+    ],
+)  # fmt: skip
+def test_a_clash_of_fixed_sizes_is_not_blamed_on_the_open_ones(fail, graph, node):
+    message = fail(graph, w=(3, 5, 3, 3))
+    assert message.startswith(f"inputs: {node}")
+    assert int(re.search(r"in the same way on all the inputs tried \((\d+)", message)[1]) <= 12
+    assert "[inputs.values]" not in message
+    assert "Non-zero status" not in message
+
+
+def test_sizes_that_a_stride_hides_are_still_found(build):
+    # Every length below 100 leaves one element, and so the same error. Abs hides the stride.
+    graph = """g (float[n] x) => (float[1] y) <int64[1] start = {0}, int64[1] end = {99999},
+        int64[1] step = {100}, int64[1] second = {1}> {
+        s = Shape(x)  a = Abs(s)  r = Reshape(x, a)  few = Slice(r, start, end, start, step)
+        y = Gather(few, second) }"""
+    (data,) = build(graph)
+    assert len(data.inputs["x"]) > 100
+
+
+def test_a_size_that_the_user_set_is_not_blamed_on_the_model(fail):
+    graph = "g (float[m,n] x) => (float[1,n] y) <int64[1] i = {7}> { y = Gather(x, i) }"
+    assert "Correct the model" not in fail(graph, "[inputs.dims]\nm = 3")

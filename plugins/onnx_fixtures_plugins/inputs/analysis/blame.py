@@ -19,6 +19,9 @@ _ADMITS_A_GAP = re.compile(
     r"unimplemented|not ?(yet )?implemented|unsupported|(not|n't) (yet |currently )?support|only support",
     re.IGNORECASE,
 )
+_NOT_A_SIZE = re.compile(r"'[^']*'|\S+\.\w+:\d+")
+"""A quoted name, or a place in the engine's source."""
+_NUMBER = re.compile(r"(?<![\w.])\d+\b")
 _KNOWN_DOMAINS = ("", "ai.onnx.ml", "com.microsoft")
 
 _TAKE_ANY_VALUE = operators(
@@ -29,6 +32,7 @@ _TAKE_ANY_VALUE = operators(
 """No number makes these fail or changes the shape of their result."""
 _STEERED_BY_FLOATS = operators("Loop OneHotEncoder Range Resize Upsample NonMaxSuppression")
 _STEERED_BY_INTEGERS = operators("Div Mod Pow")
+_WITH_BODIES = operators("If Loop Scan SequenceMap")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Blame:
     """Those of them whose shape the model leaves open."""
     admits_a_gap: bool
     """Whether the engine itself says that it lacks something."""
+    quotes_numbers: bool = False
+    """Whether the engine gives the numbers that clash. If they came from an input, they change with it."""
 
 
 def blame(graph: Graph, graph_inputs: Sequence[GraphInput], error: fx.RunError) -> Blame:
@@ -68,7 +74,14 @@ def blame(graph: Graph, graph_inputs: Sequence[GraphInput], error: fx.RunError) 
         by_value=[one for one in reaching if _steers(graph, one, involved)],
         by_shape=[one for one in reaching if _is_open(one)],
         admits_a_gap=error.output is None and bool(_ADMITS_A_GAP.search(str(error))),
+        quotes_numbers=error.output is None and _quotes_numbers(str(error), nodes),
     )
+
+
+def _quotes_numbers(message: str, nodes: Sequence[Node]) -> bool:
+    """An operator of another domain may well ask for "3 or 4", and not say what it was given."""
+    is_known = bool(nodes) and all(node.domain in _KNOWN_DOMAINS for node in nodes)
+    return is_known and len(_NUMBER.findall(_NOT_A_SIZE.sub("", message))) > 1
 
 
 def _is_open(graph_input: GraphInput) -> bool:
@@ -96,7 +109,9 @@ def _nodes_named(graph: Graph, message: str) -> list[Node]:
         if named := [node for node in nodes if name == node.proto.name or name in node.proto.output]:
             return named
     words = set(re.findall(r"\w+", message))
-    return [node for node in nodes if node.op in words] or (nodes if len(nodes) == 1 else [])
+    # An error from inside a subgraph names the nodes around it first.
+    named = sorted((node for node in nodes if node.op in words), key=lambda node: node.op in _WITH_BODIES)
+    return named or (nodes if len(nodes) == 1 else [])
 
 
 def _steers(graph: Graph, graph_input: GraphInput, involved: set[Node | None]) -> bool:
