@@ -165,10 +165,24 @@ def test_file_formats(build, name, content):
         ("x.npy", saved(np.save, np.full((2, 3), 2**40)), ["int64", "int32"]),
         ("x.npy", saved(np.save, np.array([{}, {}])), ["pickled"]),
         ("x.npy", saved(np.save, RIGHT)[:-5], ["damaged"]),
+        ("x.npy", saved(np.save, RIGHT).replace(b"{", b"\xff", 1), ["x.npy is damaged"]),
+        ("x.npy", saved(np.save, RIGHT).replace(b"<f", b",f", 1), ["x.npy is damaged"]),
+        ("x.npz", b"version https://git-lfs.github.com/spec/v1\n", ["x.npz is a Git LFS pointer"]),
         ("x.npz", saved(np.savez, other=RIGHT), ["'other'", "'x'"]),
         ("x.csv", b"1,2,3", [".npy"]),
     ],
-    ids=["shape", "fraction", "overflow", "pickle", "truncated", "missing key", "format"],
+    ids=[
+        "shape",
+        "fraction",
+        "overflow",
+        "pickle",
+        "truncated",
+        "header",
+        "type",
+        "lfs",
+        "missing key",
+        "format",
+    ],
 )
 def test_files_that_do_not_fit(fail, name, content, words):
     message = fail(copy("int32[2,3]"), hint(f'{{ file = "{name}" }}'), {name: content})

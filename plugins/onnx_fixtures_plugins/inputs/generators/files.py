@@ -1,8 +1,10 @@
 """The `file` hint: values from .npy, .npz and .pb files."""
 
 import math
+import textwrap
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +15,8 @@ import onnx_fixtures as fx
 from ..analysis.elements import Array, type_name
 from ..analysis.graph_inputs import check_size, conform
 from ..options import FileOptions
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def listed_files(ctx: fx.StageContext, patterns: str | list[str]) -> list[Path]:
@@ -36,13 +40,12 @@ def from_file(request: fx.InputRequest, options: FileOptions) -> fx.Value:
         raise fx.CaseError(f"{path.name} is not a .npy, .npz or .pb file; for a picture, use `image`")
     try:
         if suffix == ".npy":
-            with path.open("rb") as file:
+            with _naming_damage(path), path.open("rb") as file:
                 value = _read_array(file, request.name)
         elif suffix == ".npz":
-            value = _read_member(path, options.key or request.name, request.name)
+            with _naming_damage(path):
+                value = _read_member(path, options.key or request.name, request.name)
         return conform(_with_type(value, request.dtype), request.type)
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise fx.CaseError(f"{path.name} is damaged or is no {suffix} file: {error}") from error
     except fx.CaseError as error:
         raise fx.CaseError(f"{path.name} {error}") from error
 
@@ -50,10 +53,25 @@ def from_file(request: fx.InputRequest, options: FileOptions) -> fx.Value:
 def array_names(path: Path) -> list[str]:
     """The names of the arrays in a .npz file."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with _naming_damage(path), zipfile.ZipFile(path) as archive:
             return [member.removesuffix(".npy") for member in archive.namelist()]
-    except (OSError, zipfile.BadZipFile) as error:
-        raise fx.CaseError(f"{path.name} is damaged or is no .npz file: {error}") from error
+    except fx.CaseError as error:
+        raise fx.CaseError(f"{path.name} {error}") from error
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    """numpy parses a header as Python, so damage raises errors of many kinds."""
+    try:
+        yield
+    except (fx.CaseError, MemoryError):
+        raise
+    except Exception as error:
+        with suppress(OSError), path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise fx.CaseError("is a Git LFS pointer, not the file itself; run `git lfs pull`") from error
+        reason = textwrap.shorten(str(error), 300) or type(error).__name__
+        raise fx.CaseError(f"is damaged or is no {path.suffix.lower()} file: {reason}") from error
 
 
 def _with_type(value: fx.Value, dtype: np.dtype[Any]) -> fx.Value:
