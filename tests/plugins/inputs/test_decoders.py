@@ -78,6 +78,14 @@ DECODERS = {
     "genai": as_the_genai_builder_writes_it(),
     "GroupQueryAttention": fused(GROUP_QUERY),
     "GroupQueryAttention in a buffer": fused(GROUP_QUERY.replace(",p,", ",24,").replace(",u,", ",24,")),
+    "GroupQueryAttention with open heads": fused(
+        GROUP_QUERY.replace("32] k", "e] k")
+        .replace("32] v", "e] v")
+        .replace("32]", "w]")
+        .replace(",2,", ",h,")
+        .replace("16]", "d]")
+        .replace("<num_heads=2", "<num_heads=6")
+    ),
     "MultiHeadAttention": fused(
         f"""g ({QKV}, int32[b,t] mask, {CACHE}) => {RESULTS} {{ y, all_keys, all_values =
         com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, "", mask, "", keys, values) }}"""

@@ -48,3 +48,9 @@ def test_a_divisor_that_another_axis_supplies_does_not_inflate_a_length(build):
         s = Shape(x)  a = Abs(s)  e = Expand(x, a)  r = Reshape(e, a)  y = Reshape(r, heads) }"""
     (data,) = build(graph)
     assert data.inputs["x"].shape == (2, 9, 5)
+
+
+def test_a_shape_that_is_an_input_keeps_to_the_budget(build):
+    graph = "g (int64[9] s) => (float[a,b,c,d,e,f,g,h,i] y) { y = ConstantOfShape<value=float[1]{2}>(s) }"
+    (data,) = build(graph, allow=["constant-output"])
+    assert 1 < data.outputs["y"].size <= 2**16

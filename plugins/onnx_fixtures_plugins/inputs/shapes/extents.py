@@ -10,7 +10,7 @@ from ..analysis.graph import Node, Value
 from ..analysis.graph_inputs import Dims
 
 _LARGEST_MULTIPLE = 4096
-_HEAD_WIDTH = 16
+HEAD_WIDTH = 16
 """onnxruntime's fused attention takes heads whose width is a multiple of 8, or of 16 with rotation."""
 
 
@@ -236,7 +236,7 @@ def _attention(use: _Use, _: Extents) -> Extents:
         heads = key_heads
     elif use.node.input(1) is None:
         heads += 2 * key_heads
-    return {-1: Extent(multiple=heads * _HEAD_WIDTH, node=use.node.label)}
+    return {-1: Extent(multiple=heads * HEAD_WIDTH, node=use.node.label)}
 
 
 def _top_k(use: _Use, _: Extents) -> Extents:

@@ -11,6 +11,7 @@ from ...analysis.data_flow import computed_from, uses_after
 from ...analysis.facts import Facts
 from ...analysis.graph import BIND, Graph, Node, Value, operators
 from ...analysis.graph_inputs import GraphInput, declared_dims
+from ..extents import HEAD_WIDTH
 from .attention import always_writes_in_place, head_counts, role_of_operand
 from .roles import Axis, DecoderInput, Role
 
@@ -168,6 +169,8 @@ class CacheFinder:
         holds_keys_too = is_stacked or node.input(1) is None
         if width:
             sizes[axes[-1]] = width // (heads + 2 * cache_heads if holds_keys_too else heads)
+        elif not is_stacked and (queries := node.input(0)) is not None and queries.producer is None:
+            sizes[axes[-1]] = HEAD_WIDTH  # The model leaves it open, and the queries will follow.
         return sizes
 
     def _width(self, value: Value | None) -> int | None:

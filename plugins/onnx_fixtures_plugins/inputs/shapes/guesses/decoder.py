@@ -7,7 +7,7 @@ from ...analysis.data_flow import sources_of, uses_after
 from ...analysis.facts import MALFORMED, Facts
 from ...analysis.graph import Graph, Node, Value, operators
 from ...analysis.graph_inputs import GraphInput
-from .attention import POSITION_TABLES, fused_attention, role_of_operand
+from .attention import POSITION_TABLES, fused_attention, head_counts, role_of_operand
 from .caches import ARITHMETIC, PRODUCTS, REARRANGE, CacheFinder, carries_a_mask
 from .roles import Axis, Decoder, DecoderInput, Role, usual_axes
 
@@ -228,7 +228,21 @@ class _Recognizer:
                 axes = {0: Axis.NEW, 1: Axis.BATCH}
             else:
                 axes = {0: Axis.BATCH, 1: Axis.NEW}
-            self._found[value] = DecoderInput(declared, Role.TOKENS, self._first_attention, axes)
+            widths = self._width_of_all_heads(value) if rank == 3 else {}
+            self._found[value] = DecoderInput(declared, Role.TOKENS, self._first_attention, axes, widths)
+
+    def _width_of_all_heads(self, value: Value) -> dict[int, int]:
+        """Queries, keys and values that go straight to a fused operator have heads as wide as its cache's."""
+        for node, index in value.uses:
+            cache = next((cache for cache in self._caches if cache.node is node), None)
+            if cache is None or not fused_attention(node) or len(dims := cache.declared.dims or ()) != 4:
+                continue
+            heads, cache_heads = head_counts(self._graph, node)
+            width = dims[3] if isinstance(dims[3], int) else cache.head_sizes.get(3)
+            if heads and width:
+                in_queries = heads if node.input(1) else heads + 2 * cache_heads
+                return {2: width * (cache_heads if index else in_queries)}
+        return {}
 
     def _axes_of_heads(self, value: Value) -> dict[int, Axis]:
         """The axes of queries, keys or values that come already split into heads."""

@@ -48,7 +48,7 @@ class DecoderInput:
     node: Node
     axes: dict[int, Axis] = field(default_factory=dict)
     head_sizes: dict[int, int] = field(default_factory=dict)
-    """For a cache: the number and the width of its heads, by axis."""
+    """By axis: the number and the width of a cache's heads, or the width of all the heads of the tokens."""
     true_means_yes: bool = True
     """For a mask, that 1 keeps a token. For a switch, that true reads the cache."""
 

@@ -24,6 +24,7 @@ from ..reading import (
 Sizes = tuple[int | None, ...]
 
 _MOST_COMBINATIONS = 1000
+_MOST_NEW_ELEMENTS = 2**16
 
 
 def operand_length(operand: fx.Operand) -> int:
@@ -69,7 +70,10 @@ def reshape(operand: fx.Operand) -> fx.Demand:
 
 def new_shape(operand: fx.Operand) -> fx.Demand:
     wanted = operand.output_shape() or (None,) * operand_length(operand)
-    return exactly(filled(wanted, range(2, 2 + len(wanted))))
+    distinct = filled(wanted, range(2, 2 + len(wanted)))
+    return exactly(
+        distinct if math.prod(distinct) <= _MOST_NEW_ELEMENTS else filled(wanted, [2] * len(wanted))
+    )
 
 
 def expand(operand: fx.Operand) -> fx.Demand:
