@@ -9,7 +9,7 @@ import onnx
 from . import conversions, integers, ordering, places
 from .call import Call
 
-When = Literal["always", "integers", "cast", "unsorted", "nan", "computed nan", "empty", "at hand"]
+When = Literal["always", "integers", "cast", "unsorted", "nan", "computed nan", "empty", "at hand", "places"]
 """When a check is worth running a part of the model for. watching.py says what each means."""
 
 _MALFORMED = (ArithmeticError, AttributeError, IndexError, KeyError, TypeError, ValueError)
@@ -45,6 +45,7 @@ _TABLE = [
     Check("BitCast", (0,), conversions.bit_cast, "at hand"),
     Check("QuantizeLinear", (1,), conversions.zero_scale, "at hand"),
     Check("QuantizeLinear DynamicQuantizeLinear", None, conversions.quantized_nan, "nan"),
+    Check("DynamicQuantizeLinear", (0,), conversions.no_range, "at hand"),
     Check("Pack", (0,), conversions.packed_codes, "always"),
     Check("Scatter ScatterElements ScatterND", None, places.scatter, "always"),
     Check("MaxUnpool", (0, 1), places.unpool, "always"),
@@ -56,6 +57,7 @@ _TABLE = [
     Check("ArgMax ArgMin Hardmax TopK", (0,), ordering.compares_nan, "computed nan"),
     Check("Max Min", None, ordering.compares_nan, "nan"),
     Check("ReduceMax ReduceMin MaxPool GlobalMaxPool Unique Sign", (0,), ordering.compares_nan, "nan"),
+    Check("MaxPool", (0,), ordering.tied_maxima, "places"),
     Check("NonMaxSuppression", (1, 2, 4), ordering.tied_scores, "at hand"),
     Check("ReduceMean ReduceLogSum ReduceLogSumExp", None, ordering.empty_reduction, "empty"),
 ]

@@ -77,6 +77,11 @@ def zero_scale(call: Call) -> str:
     return "quantizes with a scale of zero" if (call.operand(1).astype(np.float32) == 0).any() else ""
 
 
+def no_range(call: Call) -> str:
+    data = call.operand(0)
+    return "is given only zeros, so it divides by a scale of zero" if data.size and not data.any() else ""
+
+
 def quantized_nan(call: Call) -> str:
     zero_point, stated = call.operand(2), call.attribute("output_dtype", 0)
     if zero_point is not None:

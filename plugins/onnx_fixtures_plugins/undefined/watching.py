@@ -13,7 +13,7 @@ from .call import attribute_of, is_integer
 from .checks import Check, checks_for
 from .conversions import may_be_open
 from .element_types import ElementTypes, numpy_type
-from .scope import Scope
+from .scope import Scope, names_read_by
 
 
 def _operators(names: str) -> frozenset[str]:
@@ -84,6 +84,8 @@ class Watcher:
                 is_wanted = self._are_at_hand(names) or self._follows(node, _MAKE_EMPTY)
             case "unsorted":
                 is_wanted = not attribute_of(node, "sorted", 1)
+            case "places":
+                is_wanted = len(node.output) > 1 and self._is_shown(node.output[1])
             case "integers":
                 is_wanted = self._may_overflow(node, names)
             case "cast":
@@ -97,6 +99,12 @@ class Watcher:
             (scope.outer is None and name in scope.inputs) or scope.constant(name) is not None
             for name in names
         )
+
+    def _is_shown(self, places: str) -> bool:
+        """MaxUnpool does not count: its ties are nearly always a Relu's zeros, the same in any place."""
+        readers = (node for node in self._scope.live_nodes if places in names_read_by(node))
+        is_output = any(info.name == places for info in self._scope.graph.output)
+        return is_output or any(node.op_type != "MaxUnpool" for node in readers)
 
     def _follows(self, node: onnx.NodeProto, makers: frozenset[str]) -> bool:
         nodes = [node]

@@ -112,6 +112,12 @@ def test_a_loop_is_judged_round_by_round(warnings, trips, count):
     assert len(warnings(graph, f"[inputs.values]\nn = {{ value = {trips} }}\nx = {{ value = 2 }}")) == count
 
 
+@pytest.mark.parametrize(("outputs", "count"), [("float[1,1,2] y", 0), ("int64[1,1,2] i", 1)])
+def test_equal_maxima_count_only_where_their_places_are_read(warnings, outputs, count):
+    graph = f"g (float[1,1,4] x) => ({outputs}) {{ y, i = MaxPool<kernel_shape=[2], strides=[2]>(x) }}"
+    assert len(warnings(graph, "[inputs.values]\nx = { value = [1, 2, 3, 3] }")) == count
+
+
 def test_a_function_is_looked_into(warnings):
     graph = """g (float[2] x) => (uint8[2] y) { y = local.Bytes(x) }
         <domain: "local", opset_import: ["": 21]> Bytes (a) => (b) { n = Neg(a) b = Cast<to=2>(n) }"""
@@ -168,6 +174,15 @@ I8, U8, F = np.int8, np.uint8, np.float32
         ("y = Pad(a, b, , d)", [F([[1]]), None, None, np.int64([0, -1])],
          [F([[1]]), None, None, np.int64([1, -1])]),
         ("y = Max(a, b)", [F([1]), F([np.inf])], [F([1]), F([np.nan])]),
+        ("y, i = MaxPool<kernel_shape=[2], strides=[2]>(a)", [F([[[1, 2, 2, 1]]])], [F([[[1, 2, 3, 3]]])]),
+        ("y, i = MaxPool<kernel_shape=[2], dilations=[2]>(a)", [U8([[[2, 2, 1]]])], [U8([[[2, 1, 2]]])]),
+        ("y, i = MaxPool<kernel_shape=[2], strides=[2], pads=[1, 1]>(a)",
+         [F([[[0, 0, 1, 1]]])], [F([[[0, 1, 1, 0]]])]),
+        ("y, i = MaxPool<kernel_shape=[3], strides=[3], ceil_mode=1>(a)",
+         [F([[[0, 0, 1, 1, 0]]])], [F([[[0, 0, 1, 2, 2]]])]),
+        ('y, i = MaxPool<kernel_shape=[2], strides=[2], auto_pad="SAME_LOWER">(a)',
+         [F([[[1, 1, 0]]])], [F([[[0, 1, 1]]])]),
+        ("y, s, z = DynamicQuantizeLinear(a)", [F([0, 1])], [F([0, 0])]),
         ("y = ReduceMean(a)", [F([1])], [F([])]),
         ("y = OptionalGetElement(a)", [F([1])], [None]),
     ],
