@@ -20,6 +20,12 @@ def test_minilm(tree):
     assert set(inputs["attention_mask"].flat) == set(inputs["token_type_ids"].flat) == {0, 1}
 
 
+def test_quantized_minilm(tree):
+    _, inputs = from_hub(tree, "Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx")
+    assert 1000 < inputs["input_ids"].max() < 30522
+    assert set(inputs["attention_mask"].flat) == {0, 1}
+
+
 def test_piper(tree):
     codes, inputs = from_hub(tree, "rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
     assert codes == {"nondeterministic"}
