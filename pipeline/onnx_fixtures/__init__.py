@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.stages import SourcedModel as SourcedModel
     from onnx_fixtures._api.stages import Stage as Stage
     from onnx_fixtures._api.stages import StageContext as StageContext
+    from onnx_fixtures._api.stages import UnlockedCase as UnlockedCase
     from onnx_fixtures._api.suites import SuiteMember as SuiteMember
     from onnx_fixtures._api.suites import SuiteRequest as SuiteRequest
     from onnx_fixtures._api.text import printable as printable
@@ -117,6 +118,7 @@ _EXPORTS = {
         "SourcedModel",
         "Stage",
         "StageContext",
+        "UnlockedCase",
     ),
     "_api.suites": ("SuiteMember", "SuiteRequest"),
     "_api.text": ("printable",),

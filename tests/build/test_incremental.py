@@ -8,7 +8,7 @@ import pytest
 
 import onnx_fixtures as fx
 from onnx_fixtures.testing import Tree
-from samples import ADD, NEG, SCRIPT, changed, dense, only, stamps, statuses
+from samples import ADD, NEG, SCRIPT, changed, dense, only, stamps, statuses, use_plugin
 
 
 def fill(tree):
@@ -142,23 +142,28 @@ def test_a_new_match_of_a_glob_rebuilds(tree):
     assert tree.case("test_a").data_sets[0].inputs["x"][0, 0] == 5
 
 
-def test_stored_inputs_outlive_a_better_generator(tree, monkeypatch):
-    from onnx_fixtures_plugins.inputs import stage
-
+def test_stored_inputs_outlive_a_better_generator(tree):
     tree.write("../net.onnx", dense().SerializeToString())
     recipe = "[model]\nsource = '../../net.onnx'\n"
     folder = tree.add("test_a", recipe=recipe)
     tree.run()
     stored = (folder / "test_data_set_0/input_0.pb").read_bytes()
-    monkeypatch.setattr(
-        stage, "run", lambda ctx, _: ctx.write_inputs("test_data_set_0", {"x": np.ones((2, 32), "f")})
+    use_plugin(
+        tree,
+        """
+        import onnx_fixtures as fx
+
+        @fx.hookimpl
+        def onnx_fixtures_operator_rules():
+            yield fx.OperatorRule("MatMul", 0, lambda operand: fx.Demand(low=5, high=9))
+        """,
     )
     for more in "[record]\natol = 0.001", "[externalize]", "[externalize]\nfiles = 'per-tensor'", "":
         tree.write("test_a/case.toml", recipe + more)
         assert statuses(tree.refresh()) == {"test_a": "built"}
         assert (folder / "test_data_set_0/input_0.pb").read_bytes() == stored
     tree.run(force=True)
-    assert tree.case("test_a").data_sets[0].inputs["x"].min() == 1
+    assert tree.case("test_a").data_sets[0].inputs["x"].min() >= 5
 
 
 def test_changing_the_layout_and_back_gives_the_first_bytes(tree):

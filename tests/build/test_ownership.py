@@ -246,10 +246,10 @@ def test_the_users_tolerance_goes_with_their_file(tree):
 def test_a_surplus_data_set_that_holds_a_users_file_is_not_half_removed(tree):
     tree.add("test_a", ADD, "inputs.sets = 2")
     tree.run()
-    tree.write("test_a/test_data_set_1/.DS_Store", "")
+    tree.write("test_a/test_data_set_1/.notes", "")
     tree.write("test_a/case.toml", "inputs.sets = 1")
     before = tree.snapshot()
-    assert ".DS_Store" in only(tree.run()).message
+    assert ".notes" in only(tree.run()).message
     assert tree.snapshot() == before
 
 

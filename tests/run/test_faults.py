@@ -152,9 +152,10 @@ def test_a_journal_does_not_replace_what_the_user_changed_since(tmp_path, monkey
         run_with_fault(tree, monkeypatch, "kill", count)
         if any(path.stat().st_size for path in tree.path.glob("test_a/.*journal")):
             break
-    newer = tree.write("test_a/model.onnx", dense(seed=1).SerializeToString()).read_bytes()
-    assert "was changed after a run was interrupted" in only(tree.run()).message
-    assert (tree.path / "test_a/model.onnx").read_bytes() == newer
+    tree.write("test_a/model.onnx", dense(seed=1).SerializeToString())
+    assert tree.run().ok
+    weight = onnx.load(tree.path / "test_a/model.onnx").graph.initializer[0]
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(weight), noise(32, 32, seed=1))
 
 
 def in_own_mounts(script):

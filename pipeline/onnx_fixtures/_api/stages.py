@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
     from pathlib import Path
 
     import numpy as np
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.errors import RunError
     from onnx_fixtures._api.families import OperatorFamily
     from onnx_fixtures._api.model import Model
-    from onnx_fixtures._api.results import Tolerance
+    from onnx_fixtures._api.results import CaseWarning, Tolerance
     from onnx_fixtures._api.rules import OperatorRule
     from onnx_fixtures._api.suites import SuiteMember, SuiteRequest
     from onnx_fixtures._api.value import Value
@@ -32,6 +32,9 @@ class Stage:
     of the recipe table called `name`; the stage runs for cases that have that table, or for all
     with `always`. Raise `version` to rebuild them. With `replaces`, it takes the place of the stage
     of the same name.
+
+    A complete case that has no lock is left alone, unless `without_lock(case)` yields a reason to build it,
+    as a string. It may yield warnings too.
     """
 
     name: str
@@ -43,6 +46,21 @@ class Stage:
     version: int = 1
     always: bool = False
     replaces: bool = False
+    without_lock: Callable[[UnlockedCase], Iterable[str | CaseWarning]] | None = None
+
+
+@dataclass(frozen=True)
+class UnlockedCase:
+    """A complete case that the pipeline did not build.
+
+    `folder` is where its recipe would lie, `model` is the name of its model file, and `table` is the stage's
+    table in the recipe.
+    """
+
+    folder: Path
+    model: str
+    data_sets: Sequence[str]
+    table: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -206,6 +224,16 @@ class StageContext(Protocol):
         """Store a data set's inputs, except those that the user supplied.
 
         Pass as `outputs` what `run` gave for exactly these values, to spare running the model again.
+        """
+
+    def keep_inputs(
+        self, data_sets: Iterable[str], *, count_key: str = "", warnings: Collection[str] = ()
+    ) -> None:
+        """Put back the inputs that this stage stored for these data sets, where they still hold.
+
+        They hold while the graph, its weights, the stage's sources and its table are the same. `count_key`
+        names a key of the table that only counts data sets, and so may differ. The stage's notes come back
+        too, and those of its warnings whose codes are in `warnings`.
         """
 
     def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:

@@ -4,30 +4,30 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
+
+from onnx import ModelProto
 
 from onnx_fixtures._api.backends import IsolatedSession
 from onnx_fixtures._api.errors import CaseError, RunError
 from onnx_fixtures._api.families import OperatorFamily
 from onnx_fixtures._api.model import Model
-from onnx_fixtures._backends.isolated import open_case_session
-from onnx_fixtures._api.stages import InputGenerator
-from onnx_fixtures._api.stages import ModelSource
-from onnx_fixtures._api.stages import Stage
 from onnx_fixtures._api.results import CaseWarning, Tolerance
 from onnx_fixtures._api.rules import OperatorRule
-from onnx_fixtures._formats import layout
-from onnx_fixtures._tree.lock import StageRecord
-from onnx_fixtures._recipes.recipe import resolve
+from onnx_fixtures._api.stages import InputGenerator, ModelSource, Stage
 from onnx_fixtures._api.value import Value
-
-from onnx import ModelProto
+from onnx_fixtures._backends.isolated import open_case_session
 from onnx_fixtures._build.build import Build
-from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._build.model_writing import write_model
 from onnx_fixtures._build.recording import record
+from onnx_fixtures._build.stored_inputs import StoredInputs
+from onnx_fixtures._formats import layout
+from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._os import paths
+from onnx_fixtures._recipes.recipe import resolve
+from onnx_fixtures._tree.lock import StageEntry
 
 T = TypeVar("T")
 
@@ -35,8 +35,11 @@ T = TypeVar("T")
 class BuildContext:
     """The `StageContext` of one stage in one build. That protocol documents each method."""
 
-    def __init__(self, build: Build, stage: Stage, record: StageRecord) -> None:
-        self._build, self._stage, self._record = build, stage, record
+    def __init__(
+        self, build: Build, stage: Stage, entry: StageEntry, stored_inputs: StoredInputs | None
+    ) -> None:
+        self._build, self._stage, self._entry = build, stage, entry
+        self._stored_inputs = stored_inputs
 
     @property
     def name(self) -> str:
@@ -68,20 +71,20 @@ class BuildContext:
         spec = self._build.state.spec
         if os.path.isfile(path := resolve(text, spec.home)) or not any(mark in text for mark in "*?["):
             return [self.path(text)]
-        base = os.path.relpath(getattr(text, "folder", spec.home), spec.folder)
-        pattern = path if os.path.isabs(text) else os.path.join(glob.escape(base), text.replace("\\", "/"))
-        pattern = os.path.relpath(os.path.join(spec.folder, pattern), spec.folder)
+        base = paths.relpath(getattr(text, "folder", spec.home), spec.folder)
+        pattern = path if os.path.isabs(text) else paths.join(glob.escape(base), text.replace("\\", "/"))
+        pattern = paths.relpath(paths.join(spec.folder, pattern), spec.folder)
         if not (names := self._build.state.find(pattern)):
             raise CaseError(f"no file matches {text}; paths are relative to the recipe that names them")
-        self._record.globs[pattern] = names
+        self._entry.globs[pattern] = names
         return [self.depend(os.path.join(spec.folder, name)) for name in names]
 
     def depend(self, path: str | os.PathLike[str]) -> Path:
-        path = os.path.normpath(os.path.join(self._build.state.spec.home, path))
+        path = paths.normpath(paths.join(self._build.state.spec.home, path))
         name, lock = self._build.relative(path), self._build.state.lock
-        if lock and name in lock.files and not self._build.state.spec.elsewhere:
+        if lock and name in lock.files and self._build.state.is_built_in_place:
             raise CaseError(f"{name} is built by the pipeline, so it cannot be a source as well")
-        self._build.depend(self._record, name)
+        self._build.depend(self._entry, name)
         return Path(path)
 
     def inherited(self, *keys: str) -> bool:
@@ -96,7 +99,7 @@ class BuildContext:
 
     def read(self, name: str) -> bytes:
         if name in self._build.workspace.supplied:
-            self._build.depend(self._record, name)
+            self._build.depend(self._entry, name)
         return self._build.workspace.read(name)
 
     def write(self, name: str, data: bytes) -> None:
@@ -104,7 +107,7 @@ class BuildContext:
         data_set, nested, _ = name.partition("/")
         if layout.is_model(name) or (nested and data_set not in self._build.workspace.data_sets):
             raise CaseError(f"cannot write {name}: consumers would take it for a model or a data set")
-        self._build.put_bytes(self._record, name, bytes(data))
+        self._build.put_bytes(self._entry, name, bytes(data))
 
     @property
     def has_model(self) -> bool:
@@ -117,14 +120,14 @@ class BuildContext:
     def write_model(
         self, model: ModelProto | Path, data: Mapping[str, Iterable[bytes]] | None = None
     ) -> None:
-        write_model(self._build, self._stage, self._record, model, data or {})
+        write_model(self._build, self._stage, self._entry, model, data or {})
 
     def data_sets(self) -> list[str]:
         return self._build.data_sets()
 
     def read_inputs(self, data_set: str) -> dict[str, Value]:
         trial = self._build.trials.get(data_set)
-        return dict(trial[0]) if trial else self._build.read(data_set, "input")
+        return dict(trial.inputs) if trial else self._build.read(data_set, "input")
 
     def read_outputs(self, data_set: str) -> dict[str, Value]:
         return self._build.read(data_set, "output")
@@ -135,7 +138,13 @@ class BuildContext:
     def write_inputs(
         self, data_set: str, values: Mapping[str, Value], outputs: Mapping[str, Value] | None = None
     ) -> None:
-        self._build.put_inputs(self._record, data_set, values, outputs)
+        self._build.put_inputs(self._entry, data_set, values, outputs)
+
+    def keep_inputs(
+        self, data_sets: Iterable[str], *, count_key: str = "", warnings: Collection[str] = ()
+    ) -> None:
+        if self._stored_inputs:
+            self._stored_inputs.keep(data_sets, count_key, warnings)
 
     def run(self, inputs: Mapping[str, Value]) -> dict[str, Value]:
         return self._build.runner.run(inputs)
@@ -170,7 +179,7 @@ class BuildContext:
             timeout=timeout,
             memory=memory or keys.memory or None,
         )
-        self.on_exit(session.close)
+        self._build.hold_session(session)
         if depend:
             for source in session.sources:
                 self.depend(source)
@@ -183,21 +192,21 @@ class BuildContext:
         origin: str = "",
         tolerance: Tolerance | None = None,
     ) -> Tolerance:
-        return record(self._build, self._record, outputs, origin, tolerance)
+        return record(self._build, self._entry, outputs, origin, tolerance)
 
     def warn(self, code: str, message: str) -> None:
-        if (warning := CaseWarning(str(code), str(message))) not in self._record.warnings:
-            self._record.warnings.append(warning)
+        if (warning := CaseWarning(str(code), str(message))) not in self._entry.warnings:
+            self._entry.warnings.append(warning)
 
     def note(self, key: str, text: str) -> None:
-        self._record.notes[str(key)] = str(text)
+        self._entry.notes[str(key)] = str(text)
 
     def share(self, name: str, value: object) -> None:
-        self._build.shared[name] = lambda: value
-        self._record.shares.append(name)
+        self._build.share(name, lambda: value)
+        self._entry.shares.append(name)
 
     def shared(self, name: str) -> Any:
-        return self._build.shared.get(name, lambda: None)()
+        return self._build.shared(name)
 
     def on_exit(self, callback: Callable[[], object]) -> None:
         self._build.cleanup.callback(callback)

@@ -6,7 +6,6 @@ A stored output that still matches keeps its bytes. One that drifted is replaced
 from collections.abc import Mapping
 
 import numpy as np
-from onnx_fixtures._formats.types import is_inexact
 from msgspec.structs import replace
 
 from onnx_fixtures._api.errors import CaseError
@@ -17,13 +16,13 @@ from onnx_fixtures._build.comparing import Excuses, compare_with_stored, lost_re
 from onnx_fixtures._build.provenance import changes_since, inputs_digest, is_same_model_file, model_identity
 from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._formats import layout
-from onnx_fixtures._formats.compare import compare_outputs
 from onnx_fixtures._formats.compare import non_finite_first
 from onnx_fixtures._formats.data_set_files import decode_files, encode_side, value_files
 from onnx_fixtures._formats.layout import CONFIG, RUNNER_DEFAULT, SIDECAR
 from onnx_fixtures._formats.tolerance_files import encode_tolerance, read_tolerance
+from onnx_fixtures._formats.types import is_inexact
 from onnx_fixtures._recipes.recipe import combine
-from onnx_fixtures._tree.lock import Recorded, StageRecord
+from onnx_fixtures._tree.lock import Recorded, StageEntry
 
 Values = dict[str, dict[str, Value]]
 DriftsByFile = list[tuple[str, Drift]]
@@ -48,7 +47,7 @@ class OutputWriter:
     """
 
     def __init__(
-        self, build: Build, stage: StageRecord, values: Values, new: Recorded, random: Mapping[str, Excuses]
+        self, build: Build, stage: StageEntry, values: Values, new: Recorded, random: Mapping[str, Excuses]
     ) -> None:
         self._build, self._stage, self._values, self._new, self._random = build, stage, values, new, random
         self._workspace, self._slots = build.workspace, build.slots("output")
@@ -106,9 +105,9 @@ class OutputWriter:
             return supplied
         old, lock = self._old, self._build.state.lock
         was_supplied = lock and (lock.sources.get(CONFIG) or lock.sources.get(SIDECAR))
-        if old and not was_supplied and _asked(old) == _asked(self._new):
-            if stored := _stored_tolerance(self._build):
-                return stored
+        is_asked_as_before = old and not was_supplied and _asked(old) == _asked(self._new)
+        if is_asked_as_before and (stored := _stored_tolerance(self._build)):
+            return stored
         if self._supplied:
             return self._build.state.setup.policy.tolerance_over(RUNNER_DEFAULT)
         return fresh
@@ -139,9 +138,8 @@ class OutputWriter:
             raise DriftError(found, changes, SUPPLIED_ADVICE)
         for file in self._supplied:
             self._stored[file.partition("/")[0]][file] = self._workspace.files[file]
-            self._workspace.supplied.remove(file)
-            self._workspace.adopted.add(file)
-        self._build.drifts, self._build.changes = found, changes
+            self._workspace.adopt(file)
+        self._build.note_replaced(found, changes)
 
     def _put_outputs(self, drifted: set[str]) -> tuple[list[Value], bool]:
         """The values that were written anew, and whether any file was kept."""
@@ -158,18 +156,16 @@ class OutputWriter:
                 else:
                     blob = Blob(contents[file])
                     written.append(values[name])
-                self._build.put(self._stage, file, blob)
-                self._build.guarded[file] = blob
+                self._build.put_guarded(self._stage, file, blob)
         return written, kept_any
 
 
-def guard_plain_outputs(build: Build, stage: StageRecord) -> None:
+def guard_plain_outputs(build: Build, stage: StageEntry) -> None:
     """Hold the outputs that a stage wrote with `write`, and not with `record`, to the same rules."""
-    workspace, by_data_set = build.workspace, dict[str, set[str]]()
+    by_data_set: dict[str, set[str]] = {}
     for file in stage.files:
-        if "/output" in file and layout.role_of(file) == "output":
-            if build.guarded.get(file) is not workspace.files[file]:
-                by_data_set.setdefault(file.partition("/")[0], set()).add(file)
+        if "/output" in file and layout.role_of(file) == "output" and not build.is_guarded(file):
+            by_data_set.setdefault(file.partition("/")[0], set()).add(file)
     if not by_data_set:
         return
     old = build.state.lock.recorded if build.state.lock else None
@@ -183,10 +179,10 @@ def guard_plain_outputs(build: Build, stage: StageRecord) -> None:
             drifts += _keep_what_matches(build, stage, data_set, files - rewritten)
     if drifts:
         _allow_replacing(build, drifts, changes_since(old, new))
-    build.recorded, build.computed = new, True
+    build.note_recording(new)
 
 
-def _keep_what_matches(build: Build, stage: StageRecord, data_set: str, files: set[str]) -> list[Drift]:
+def _keep_what_matches(build: Build, stage: StageEntry, data_set: str, files: set[str]) -> list[Drift]:
     """Put back the stored files that the new ones match, and give the drifts of the others."""
     workspace, slots = build.workspace, build.slots("output")
     names = layout.side_of(build.state.listing.files, data_set, "output")
@@ -213,18 +209,18 @@ def _keep_what_matches(build: Build, stage: StageRecord, data_set: str, files: s
 def _allow_replacing(build: Build, drifts: list[Drift], changes: list[str]) -> None:
     if build.settings.command != "refresh" and not build.settings.force:
         raise DriftError(drifts, changes, STORED_ADVICE)
-    build.drifts, build.changes = [*build.drifts, *drifts], changes
+    build.note_replaced(drifts, changes)
 
 
-def _rewritten_later(build: Build, stage: StageRecord) -> set[str]:
+def _rewritten_later(build: Build, stage: StageEntry) -> set[str]:
     """The files of this stage that a later one replaced in the last build, and so will guard again."""
     lock = build.state.lock
     if not lock:
         return set()
-    name = next(name for name, record in build.records.items() if record is stage)
+    name = next(name for name, entry in build.entries.items() if entry is stage)
     if name not in lock.stages or not lock.stages[name].overwritten:
         return set()
-    later = {step.stage.name for step in build.state.setup.steps} - build.records.keys()
+    later = {step.stage.name for step in build.state.setup.steps} - build.entries.keys()
     rewritten = {file for other in later & lock.stages.keys() for file in lock.stages[other].files}
     return rewritten.intersection(lock.stages[name].overwritten)
 
@@ -234,7 +230,9 @@ def _stored_inputs_digest(build: Build, data_set: str) -> str:
     lock = build.state.lock
     if not lock:
         return ""
-    hashes = [lock.files.get(name) or lock.sources.get(name) for name in sorted(build.side(data_set, "input"))]
+    hashes = [
+        lock.files.get(name) or lock.sources.get(name) for name in sorted(build.side(data_set, "input"))
+    ]
     return combine(*(sha256 or "" for sha256 in hashes))
 
 

@@ -1,4 +1,4 @@
-"""Giving a case a new model, and holding a change to the user's own model to be lossless."""
+"""`ctx.write_model`: giving a case a new model, with its data files."""
 
 import os
 import re
@@ -8,18 +8,18 @@ from pathlib import Path
 from google.protobuf.message import EncodeError
 from onnx import ModelProto, TensorProto
 
-from onnx_fixtures._build.build import Build
-from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._api.errors import CaseError, UnsupportedError
 from onnx_fixtures._api.limits import MAX_MODEL_BYTES
-from onnx_fixtures._formats import external
+from onnx_fixtures._api.stages import Stage
+from onnx_fixtures._build import own_model
+from onnx_fixtures._build.build import Build
+from onnx_fixtures._build.workspace import Blob
+from onnx_fixtures._formats import external, layout
 from onnx_fixtures._formats.graph import walk_tensors
 from onnx_fixtures._formats.model import StoredModel
-from onnx_fixtures._formats.model_parsing import parse_model, read_model
 from onnx_fixtures._formats.model_identity import same_model
-from onnx_fixtures._api.stages import Stage
-from onnx_fixtures._formats import layout
-from onnx_fixtures._tree.lock import StageRecord
+from onnx_fixtures._formats.model_parsing import parse_model, read_model
+from onnx_fixtures._tree.lock import StageEntry
 
 # Far above any operand that shape inference reads, which must stay inline.
 _OVERFLOW_THRESHOLD = 2**16
@@ -29,7 +29,7 @@ _ALIGN = 4096
 def write_model(
     build: Build,
     stage: Stage,
-    record: StageRecord,
+    entry: StageEntry,
     source: ModelProto | Path,
     data: Mapping[str, Iterable[bytes]],
 ) -> None:
@@ -40,8 +40,8 @@ def write_model(
         raise CaseError("an .ort model cannot be changed")
     for location in data:
         _check_data_name(location)
-    own = name in workspace.supplied and not build.state.spec.elsewhere
-    parts = {location: workspace.stream(chunks, durable=own) for location, chunks in data.items()}
+    is_own = name in workspace.supplied and build.state.is_built_in_place
+    parts = {location: workspace.stream(chunks, durable=is_own) for location, chunks in data.items()}
     if isinstance(source, Path):
         content = (
             source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
@@ -50,59 +50,50 @@ def write_model(
     else:
         content, folders = _serialize(build, source, parts), None
         proto = parse_model(content, name)
-    reused = _reuse_leftovers(build, parts, old) if own and old else {}
-    if b"location" in content and _gather(build, record, proto, parts, old, folders, reused):
-        content = proto.SerializeToString()
-    files = {name: Blob(content), **parts}
-    new = workspace.open_model(name, files, proto)
-    files = {file: files[file] for file in (name, *new.data_files)}
     before = [name, *old.data_files] if old else []
-    for file in before if own else ():
-        build.depend(record, file)
+    renamed, shared = {}, set()
+    if old and is_own:
+        for file in before:
+            build.depend(entry, file)
+        shared = own_model.shared_data_files(build, old)
+        renamed = own_model.reuse_leftovers(build, parts, old) | own_model.avoid_names(build, parts, shared)
+    if b"location" in content and _gather(build, entry, proto, parts, old, folders, renamed):
+        content = proto.SerializeToString()
+    blobs = {name: Blob(content), **parts}
+    new = workspace.open_model(name, blobs, proto)
+    files = {file: blobs[file] for file in (name, *new.data_files)}
     if _same_files(build, before, files):
         return
-    if old and (own or "model" not in stage.produces):
-        if not same_model(old, new):
-            raise CaseError(
-                f"{name} is the folder's own model, and this would change more than where its weights lie; "
-                "build with --out, or keep the original outside the tree and name it as [model] source"
-                if own
-                else 'the stage changed the model, so it must list "model" in its needs and produces'
-            )
-        new._identity = old._identity
-        workspace.set_model(new)
-        _check_loads(build, old)
-    if own:
-        _relay(build, before, files)
+    if old and (is_own or "model" not in stage.produces):
+        _check_only_weights_moved(build, old, new, is_own)
+    if old and is_own:
+        own_model.replace_own_model(build, old, files, shared)
     else:
-        for file in before:
-            if file in workspace.supplied and not build.state.spec.elsewhere:
-                continue
-            workspace.supplied.discard(file)
-            if file not in files:
-                build.remove(record, file)
-        for file, blob in files.items():
-            build.put(record, file, blob)
-    workspace.set_model(new)
-    build.trials.clear()
+        _replace_built_model(build, entry, before, files)
+    build.use_model(new)
 
 
-def _reuse_leftovers(build: Build, parts: dict[str, Blob], model: StoredModel) -> dict[str, str]:
-    """When the user puts a model back, the data files of its last layout are still there.
+def _check_only_weights_moved(build: Build, old: StoredModel, new: StoredModel, is_own: bool) -> None:
+    if same_model(old, new):
+        new._identity = old._identity
+        build.use_model(new)
+        _check_loads(build, old)
+    elif is_own:
+        raise CaseError(
+            f"{old.name} is the folder's own model, and this would change more than where its weights lie; "
+            "build with --out, or keep the original outside the tree and name it as [model] source"
+        )
+    else:
+        raise CaseError('the stage changed the model, so it must list "model" in its needs and produces')
 
-    One with the right content is used again, under its name. The result gives those names, by location.
-    """
-    workspace, lock, reused = build.workspace, build.state.lock, {}
-    were = [r.sources for r in (lock.stages.values() if lock else ()) if model.name in r.sources]
-    leftovers = set.intersection(workspace.supplied, *map(set, were)) if were else set()
-    by_hash = {workspace.hash(blob): location for location, blob in parts.items()}
-    for name in sorted(leftovers - {model.name, *model.data_files}):
-        if location := by_hash.pop(workspace.hash(workspace.files[name]), None):
-            reused[location], parts[name] = name, workspace.files[name]
-            del parts[location]
-        elif len(were) > 1:
-            build.notes.append(f"the model no longer uses {name}; remove it if nothing else does")
-    return reused
+
+def _replace_built_model(build: Build, entry: StageEntry, before: list[str], files: dict[str, Blob]) -> None:
+    for file in before:
+        build.workspace.give_way(file)
+        if file not in files and file not in build.workspace.supplied:
+            build.remove(entry, file)
+    for file, blob in files.items():
+        build.put(entry, file, blob)
 
 
 def _same_files(build: Build, before: list[str], files: dict[str, Blob]) -> bool:
@@ -133,27 +124,9 @@ def _check_loads(build: Build, old: StoredModel) -> None:
         )
 
 
-def _relay(build: Build, before: list[str], files: dict[str, Blob]) -> None:
-    """Replace the user's model files with new ones, which are theirs in turn."""
-    workspace = build.workspace
-    for file, blob in files.items():
-        if workspace.files.get(file, blob) is not blob and file not in before:
-            raise CaseError(f"{file} is yours, and the pipeline would have to replace it; move or remove it")
-        workspace.files.put(file, blob)
-        build.sources[file] = workspace.hash(blob)
-    gone = set(before) - set(files)
-    for file in gone:
-        del workspace.files[file]
-    workspace.supplied = (workspace.supplied - gone) | set(files)
-    workspace.relaid.update(before, files)
-    for each in build.records.values():
-        if before[0] in each.sources:
-            each.sources = [name for name in each.sources if name not in before] + list(files)
-
-
 def _gather(
     build: Build,
-    record: StageRecord,
+    entry: StageEntry,
     proto: ModelProto,
     parts: dict[str, Blob],
     old: StoredModel | None,
@@ -169,7 +142,7 @@ def _gather(
                 flat, blob = location, build.workspace.files[location]
             else:
                 flat = flat_name(location, parts)
-                blob = _find(build, record, location, folders or [build.scratch, Path(build.state.spec.home)])
+                blob = _find(build, entry, location, folders or [build.scratch, Path(build.state.spec.home)])
             renamed[location], parts[flat] = flat, blob
         if not any(
             entry.key == "location" and entry.value == renamed[location] for entry in tensor.external_data
@@ -179,12 +152,12 @@ def _gather(
     return changed
 
 
-def _find(build: Build, record: StageRecord, location: str, folders: list[Path]) -> Blob:
+def _find(build: Build, entry: StageEntry, location: str, folders: list[Path]) -> Blob:
     for folder in folders:
         if (path := folder / location).is_file():
-            beside_a_source = {os.path.dirname(name) for name in record.sources}
+            beside_a_source = {os.path.dirname(name) for name in entry.sources}
             if os.path.dirname(build.relative(folder / "model")) in beside_a_source:
-                build.depend(record, build.relative(path))
+                build.depend(entry, build.relative(path))
             return Blob(path=str(path))
     raise CaseError(f"the model's data file {location} is missing; put it beside the model")
 

@@ -19,14 +19,14 @@ def model_identity(build: Build) -> str:
 def is_same_model_file(build: Build) -> bool:
     """Whether the stages gave the very model that the lock has."""
     stages = build.state.lock.stages.values() if build.state.lock else ()
-    results = [record.results["model"] for record in stages if "model" in record.results]
+    results = [entry.results["model"] for entry in stages if "model" in entry.results]
     return bool(results) and results[-1] == build.results.get("model")
 
 
 def inputs_digest(fixture: Fixture, data_set: str) -> str:
     workspace = fixture.workspace
     names = sorted(fixture.side(data_set, "input"))
-    return combine(*(workspace.hash(workspace.files[name]) for name in names))
+    return combine(*(workspace.hash_of(name) for name in names))
 
 
 def recording_engine(build: Build) -> Engine:
@@ -35,7 +35,8 @@ def recording_engine(build: Build) -> Engine:
     was = lock.recorded.backend if lock and lock.recorded else None
     # A refresh goes straight to the recorded backend, and so does not see the first one refuse.
     if was and build.is_pinned and was.name == engine.name and not engine.fallback:
-        if engine.name != build.state.setup.policy.backends()[0][0].partition(":")[0]:
+        first_choice, _ = build.state.setup.policy.backends()[0]
+        if engine.name != first_choice.partition(":")[0]:
             return replace(engine, fallback=was.fallback)
     return engine
 

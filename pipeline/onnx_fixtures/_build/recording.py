@@ -1,4 +1,4 @@
-"""`ctx.record`: storing a case's outputs with their tolerance, and noting in the lock where they came from."""
+"""`ctx.record`: storing outputs with their tolerance, and noting in the lock where they came from."""
 
 from collections.abc import Mapping
 
@@ -14,12 +14,12 @@ from onnx_fixtures._build.provenance import inputs_digest, model_identity, recor
 from onnx_fixtures._build.review import CaseReview
 from onnx_fixtures._formats.randomness import Randomness, describe_randomness
 from onnx_fixtures._formats.types import normalized
-from onnx_fixtures._tree.lock import Engine, Recorded, StageRecord
+from onnx_fixtures._tree.lock import Engine, Recorded, StageEntry
 
 
 def record(
     build: Build,
-    stage: StageRecord,
+    stage: StageEntry,
     outputs: Mapping[str, Mapping[str, Value]],
     origin: str,
     suggested: Tolerance | None,
@@ -27,7 +27,7 @@ def record(
     """`origin` names what computed the outputs, unless that was the backend."""
     policy, runner = build.state.setup.policy, build.runner
     values = _checked(build, outputs, origin)
-    feeds = {name: build.trials[name][0] if name in build.trials else build.feed(name) for name in values}
+    feeds = {name: build.trials[name].inputs if name in build.trials else build.feed(name) for name in values}
     if runner.changed_engine and not origin:
         # Some of the outputs may be from a backend that was given up on a later data set.
         values = {name: runner.run(feed, final=True) for name, feed in feeds.items()}
@@ -50,9 +50,8 @@ def record(
         build.depend(stage, build.relative(path))
     review.origin = origin
     review.run()
-    build.warnings += review.warnings
-    build.notes += review.notes
-    build.recorded, build.computed = new, True
+    build.report(review.warnings, review.notes)
+    build.note_recording(new)
     return tolerance
 
 
@@ -96,7 +95,7 @@ def _engine(build: Build, origin: str) -> Engine | None:
         raise
 
 
-def _warn_of_randomness(stage: StageRecord, chances: Mapping[str, Randomness]) -> None:
+def _warn_of_randomness(stage: StageEntry, chances: Mapping[str, Randomness]) -> None:
     if reaching := [chance for chance in chances.values() if chance.outputs]:
         message = f"{describe_randomness(reaching)}; no other engine or version repeats them"
         stage.warnings.append(CaseWarning("nondeterministic", message))

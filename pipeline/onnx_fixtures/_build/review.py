@@ -22,7 +22,7 @@ from onnx_fixtures._formats.layout import CONFIG, SIDECAR
 from onnx_fixtures._formats.tolerance_files import tolerance_doubts
 from onnx_fixtures._os import machine
 from onnx_fixtures._recipes.policy import Choice
-from onnx_fixtures._tree.lock import StageRecord
+from onnx_fixtures._tree.lock import StageEntry
 
 Values = Mapping[str, dict[str, Value]]
 
@@ -62,7 +62,7 @@ class CaseReview(FixtureView):
         fixture: Fixture,
         tolerance: Tolerance,
         *,
-        stage: StageRecord | None = None,
+        stage: StageEntry | None = None,
         drifts: Sequence[Drift] = (),
         inputs: Values | None = None,
         outputs: Values | None = None,
@@ -88,7 +88,7 @@ class CaseReview(FixtureView):
         if self._stage and (self.origin or self._confirming):
             self._note_agreement(self._stage)
 
-    def _note_agreement(self, stage: StageRecord) -> None:
+    def _note_agreement(self, stage: StageEntry) -> None:
         agreeing = [self.origin] if self.origin else []
         if self.backend_agrees and self.backend:
             agreeing.append(f"{self.backend.name} {self.backend.version}")
@@ -165,6 +165,8 @@ def consumer_warnings(fixture: Fixture) -> list[CaseWarning]:
     These are never stored, since they depend on where the folder lies and on what it is called.
     """
     state, warnings = fixture.state, []
+    if not state.setup.consumers:
+        return []
     view = FixtureView(fixture, fixture.stored_tolerance(), None, None)
     for name, consumer in state.setup.consumers:
         asked_in = getattr(name, "folder", state.spec.home)

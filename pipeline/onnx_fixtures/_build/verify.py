@@ -4,7 +4,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from onnx_fixtures._api.errors import CaseError, NotInstalledError, RunError, SessionError, UnsupportedError, UsageError
+from onnx_fixtures._api.errors import (
+    CaseError,
+    NotInstalledError,
+    RunError,
+    SessionError,
+    UnsupportedError,
+    UsageError,
+)
 from onnx_fixtures._api.results import CaseWarning, Drift, Tolerance
 from onnx_fixtures._backends.declarations import invalidity
 from onnx_fixtures._build.comparing import compare_with_stored, lost_repeats
@@ -25,11 +32,11 @@ class NoBackendError(CaseError):
 
 
 class Verdict(NamedTuple):
-    """`theirs` says that one of the drifted outputs is the user's own."""
+    """`is_supplied` says that one of the drifted outputs is the user's own."""
 
     drifts: list[Drift]
     changes: list[str]
-    theirs: bool
+    is_supplied: bool
     warnings: list[CaseWarning]
     notes: list[str]
 
@@ -42,8 +49,10 @@ def stored_fixture(state: CaseState, settings: Settings) -> Fixture:
 
 def gaps(fixture: Fixture) -> list[str]:
     """What the case lacks. A leftover file is an error."""
-    if not fixture.workspace.model_name or not fixture.workspace.data_sets:
+    if not fixture.workspace.data_sets:
         return ["it is not built yet"]
+    if not fixture.workspace.model_name:
+        return ["it has data sets and no model file"]
     if not fixture.slots("output"):
         raise CaseError(NO_OUTPUTS)
     found = []
@@ -52,8 +61,8 @@ def gaps(fixture: Fixture) -> list[str]:
         if inputs := fixture.missing(data_set, "input"):
             if present:
                 raise CaseError(
-                    f"{data_set} has outputs but no file for the input {inputs[0]!r}, a gap in its numbering; "
-                    "inputs are never generated beside your outputs, so restore it or remove them"
+                    f"{data_set} has outputs but no file for the input {inputs[0]!r}, a gap in its "
+                    "numbering; inputs are never generated beside your outputs, so restore it or remove them"
                 )
             found.append(f"{data_set} has no input {inputs[0]!r}")
         if not present:

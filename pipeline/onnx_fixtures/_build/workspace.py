@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,10 @@ from pathlib import Path
 from onnx import ModelProto
 
 from onnx_fixtures._api.errors import CaseError
-from onnx_fixtures._formats import external
+from onnx_fixtures._formats import external, layout
 from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._formats.model_parsing import parse_model
-from onnx_fixtures._formats import layout
+from onnx_fixtures._os import files
 from onnx_fixtures._tree.publish import write_new
 from onnx_fixtures._tree.state import CaseState
 
@@ -40,6 +40,10 @@ class Blob:
             return file.readall()
 
 
+# Stands for a file that a kept stage wrote and a later one replaced, so that it is no longer stored.
+LOST = Blob()
+
+
 class Files(dict[str, Blob]):
     """Blobs by name. Add them with `put`, which keeps the lookup by data set quick for thousands of sets."""
 
@@ -62,8 +66,8 @@ class Files(dict[str, Blob]):
 class Workspace:
     """`files` is what the case would hold if the build ended now, and `supplied` names the user's.
 
-    Only two kinds of the user's files are ever replaced: their model's when it is `relaid`, and outputs that
-    are `adopted`.
+    Only two kinds of the user's files are ever replaced: their model's when it is `rewritten`, and outputs
+    that are `adopted`.
     """
 
     def __init__(self, state: CaseState) -> None:
@@ -71,7 +75,7 @@ class Workspace:
         self.files = Files(state.spec.folder, state.supplied)
         self.supplied = set(state.supplied)
         self.data_sets = set(state.supplied_sets())
-        self.relaid: set[str] = set()
+        self.rewritten: set[str] = set()
         self.adopted: set[str] = set()
         self._model: StoredModel | None = None
         self._temporaries: list[str] = []
@@ -98,7 +102,7 @@ class Workspace:
     def hash(self, blob: Blob) -> str:
         if not blob.sha256:
             found = (
-                self.state.hashes.of(blob.path)
+                self.state.hashes.first(blob.path)
                 if blob.data is None
                 else hashlib.sha256(blob.data).hexdigest()
             )
@@ -108,6 +112,30 @@ class Workspace:
                 )
             blob.sha256 = found
         return blob.sha256
+
+    def hash_of(self, name: str) -> str:
+        return self.hash(self.files[name])
+
+    def adopt(self, name: str) -> None:
+        """Take over one of the user's outputs."""
+        self.supplied.remove(name)
+        self.adopted.add(name)
+
+    def give_way(self, name: str) -> None:
+        """With --out, a built file may stand in for the user's file of that name, which stays where it is."""
+        if not self.state.is_built_in_place:
+            self.supplied.discard(name)
+
+    def rewrite(self, old: Iterable[str], new: Mapping[str, Blob]) -> None:
+        """Replace some of the user's files with others, which are the user's in turn."""
+        for name in old:
+            del self.files[name]
+            self.supplied.discard(name)
+            self.rewritten.add(name)
+        for name, blob in new.items():
+            self.files.put(name, blob)
+            self.supplied.add(name)
+            self.rewritten.add(name)
 
     def stream(self, chunks: Iterable[bytes], *, durable: bool = False) -> Blob:
         """Write to a temporary in the case folder, from where publishing is a rename.
@@ -135,7 +163,7 @@ class Workspace:
                 sync.result()  # A failed write is reported to one sync only.
         return Blob(path=path, sha256=sha256.hexdigest(), temporary=True)
 
-    def stage(self, blob: Blob) -> str:
+    def write_temporary(self, blob: Blob) -> str:
         """Turn a blob into one of our temporaries, and give that file's name."""
         if blob.temporary:
             pass
@@ -155,7 +183,7 @@ class Workspace:
         while self._temporaries:
             if (path := self._temporaries.pop()).rpartition("/")[2] not in taken:
                 with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path)
+                    files.remove(path)
 
     @property
     def model_name(self) -> str | None:
@@ -172,9 +200,9 @@ class Workspace:
     def set_model(self, model: StoredModel | None) -> None:
         self._model = model
 
-    def open_model(self, name: str, files: dict[str, Blob], proto: ModelProto | None = None) -> StoredModel:
+    def open_model(self, name: str, blobs: dict[str, Blob], proto: ModelProto | None = None) -> StoredModel:
         """The model among these files. It keeps seeing them as they are now."""
-        blob = files[name]
+        blob = blobs[name]
         parts: dict[str, Blob] = {}
         data = blob.read()
         if proto is None:
@@ -184,7 +212,7 @@ class Workspace:
 
         def locate(location: str) -> Path:
             if parts[location].data is not None:
-                self.stage(parts[location])
+                self.write_temporary(parts[location])
             return Path(parts[location].path)
 
         def path() -> Path:
@@ -194,8 +222,8 @@ class Workspace:
         model = StoredModel(name, proto, locate, path, data)
         for tensor in external.external_tensors(proto) if model.data_files else ():
             span = external.span_of(tensor)
-            if span.location in files:
-                parts[span.location] = files[span.location]
+            if span.location in blobs:
+                parts[span.location] = blobs[span.location]
             external.check_span(span, locate(span.location) if span.location in parts else None)
         return model
 
@@ -206,13 +234,13 @@ class Workspace:
         if beside and (folder == target or not any(os.path.islink(part.path) for part in parts.values())):
             return blob.path
         if not parts:
-            return f"{target}/{self.stage(blob)}"
+            return f"{target}/{self.write_temporary(blob)}"
         copy = ModelProto()
         copy.CopyFrom(proto)
         for tensor in external.external_tensors(copy):
             part = parts[external.span_of(tensor).location]
             in_place = os.path.dirname(part.path) == target and not os.path.islink(part.path)
-            external.relocate(tensor, os.path.basename(part.path) if in_place else self.stage(part))
+            external.relocate(tensor, os.path.basename(part.path) if in_place else self.write_temporary(part))
         return self.stream([copy.SerializeToString()]).path
 
     def _temporary(self) -> str:

@@ -26,6 +26,7 @@ SKIPPED_BY_RUNNER = re.compile(
     r"|Softsign|bernoulli|mnist|shrink|operator_(mm|pow|add(_size1(_right|_singleton)?)?_broadcast))"
 )
 _UNSAFE = re.compile(r"/[./]|[\\\0]")
+_DROPPINGS = {".ds_store", ".directory", ".localized", "desktop.ini", "ehthumbs.db", "thumbs.db"}
 _VALUE_FILE = re.compile(r"[^/]+/(input|output)[^/]*\.pb")
 
 
@@ -74,6 +75,11 @@ def list_folder(folder: str) -> Listing:
 
 def is_model(name: str) -> bool:
     return name.endswith((".onnx", ".ort"))
+
+
+def is_dropping(name: str) -> bool:
+    """Whether a file is one that Finder, Explorer or Dolphin leaves in the folders that it shows."""
+    return name.casefold() in _DROPPINGS or name.startswith("._")
 
 
 def layout_problem(listing: Listing) -> str:

@@ -62,7 +62,7 @@ class Registry:
         self.origins: dict[str, metadata.EntryPoint | LocalPlugin] = {}
         self.declared: list[tuple[str, str, Any]] = []
         self._providers: dict[int, str] = {}
-        self._any_disabled = bool(plugins.disabled)
+        self._disabled = plugins.disabled
         self._load(plugins)
         self.stages = order_stages(self._collect("stages", Stage).values(), self.provider)
         self.model_sources: dict[str, ModelSource] = self._collect("model_sources", ModelSource)
@@ -76,7 +76,9 @@ class Registry:
         self.rules: dict[tuple[str, str], list[OperatorRule]] = {}
         for rule in self._collect("operator_rules", OperatorRule).values():
             self.rules.setdefault((rule.domain, rule.op_type), []).append(rule)
-        self.signature = " ".join(f"{stage.name}:{stage.version}:{stage.always}" for stage in self.stages)
+        self.signature = " ".join(
+            f"{stage.name}:{stage.version}:{stage.always}{self.code_of(stage)}" for stage in self.stages
+        )
         for stage in self.stages:
             if stage.name in HOST_KEYS:
                 raise UsageError(
@@ -99,6 +101,14 @@ class Registry:
     def file_of(self, record: object) -> LocalPlugin | None:
         origin = self.origins[self.provider(record)]
         return origin if isinstance(origin, LocalPlugin) else None
+
+    def code_of(self, stage: Stage) -> str:
+        """What tells this stage's code from other code that may have run under its name and version."""
+        origin = self.origins[self.provider(stage)]
+        if isinstance(origin, LocalPlugin):
+            return origin.sha256
+        stands_in = stage.replaces or stage.name in self._disabled
+        return f"plugin {origin.name}" if stands_in and not _is_bundled(origin) else ""
 
     def model_source(self, source: str) -> ModelSource | None:
         matching = [record for record in self.model_sources.values() if source.startswith(record.prefix)]
@@ -143,10 +153,13 @@ class Registry:
                 raise UsageError(f"{name} needs the decorator @onnx_fixtures.hookimpl")
 
     def _replacement(self, stage: Stage, replaced: Stage | None) -> Stage:
-        """It runs for every case if the stage that it replaces did."""
-        if replaced is None and not self._any_disabled:
+        """It runs for the cases that the stage which it replaces would have run for."""
+        if replaced is None and not self._disabled:
             raise UsageError(f"plugin {self.provider(stage)!r}: there is no stage {stage.name!r} to replace")
-        heir = replace(stage, always=stage.always or bool(replaced and replaced.always))
+        heir = stage
+        if replaced:
+            without_lock = stage.without_lock or replaced.without_lock
+            heir = replace(stage, always=stage.always or replaced.always, without_lock=without_lock)
         self._providers[id(heir)] = self.provider(stage)
         return heir
 
@@ -250,10 +263,13 @@ def _entry_points() -> list[metadata.EntryPoint]:
 @lru_cache(maxsize=256)
 def _import_file(plugin: LocalPlugin) -> ModuleType:
     """Run a plugin file by hand: the import system would leave a __pycache__ in the tree."""
+    source = Path(plugin.path).read_bytes()
+    if hashlib.sha256(source).hexdigest() != plugin.sha256:
+        raise UsageError("its file was changed after the run began; run again")
     module = ModuleType(f"onnx_fixtures_local_{Path(plugin.path).stem}_{plugin.sha256[:8]}")
     module.__file__ = plugin.path
     sys.modules[module.__name__] = module
-    exec(compile(Path(plugin.path).read_bytes(), plugin.path, "exec", dont_inherit=True), vars(module))
+    exec(compile(source, plugin.path, "exec", dont_inherit=True), vars(module))
     return module
 
 

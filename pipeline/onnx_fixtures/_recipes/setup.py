@@ -26,10 +26,18 @@ from onnx_fixtures._recipes.tables import (
 
 
 class Step(NamedTuple):
+    """A stage as one recipe uses it."""
+
     stage: Stage
     options: Any
     table: dict[str, Any]
-    plugin_hash: str
+    code: str
+
+    def fingerprint(self, home: str) -> str:
+        """Covers the stage's version, code and table, for a case whose recipe folder is `home`."""
+        return digest(
+            self.stage.version, self.code, plain(self.table, home), _order(self.table.get("params"))
+        )
 
 
 class Setup:
@@ -68,29 +76,21 @@ class Setup:
         self.steps = []
         for stage in self.registry.stages:
             if stage.always or stage.name in tables:
-                table, file = tables.get(stage.name, {}), self.registry.file_of(stage)
+                table = tables.get(stage.name, {})
                 try:
                     options: Any = parse_table(table, stage.options or NoOptions, stage.name)
                 except CaseError as error:
                     if partial and "missing required field" in str(error):
                         continue
                     raise
-                self.steps.append(Step(stage, options, table, file.sha256 if file else ""))
+                self.steps.append(Step(stage, options, table, self.registry.code_of(stage)))
         self._settings: dict[int, dict[str, str]] = {}
 
     def settings(self, home: str) -> dict[str, str]:
         """Each stage's fingerprint of its version and table, for a case whose recipe folder is `home`."""
         depth = home.count("/")
         if depth not in self._settings:
-            self._settings[depth] = {
-                step.stage.name: digest(
-                    step.stage.version,
-                    step.plugin_hash,
-                    plain(step.table, home),
-                    _order(step.table.get("params")),
-                )
-                for step in self.steps
-            }
+            self._settings[depth] = {step.stage.name: step.fingerprint(home) for step in self.steps}
         return self._settings[depth]
 
 

@@ -13,7 +13,7 @@ from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.execution import TaskRunner
 from onnx_fixtures._run.gates import Gates
 from onnx_fixtures._run.workload import Workload
-from onnx_fixtures._tree.hashes import Cache
+from onnx_fixtures._tree.cache import Cache
 
 
 @dataclass(frozen=True)

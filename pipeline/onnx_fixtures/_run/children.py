@@ -13,7 +13,8 @@ from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup, setup_for
 from onnx_fixtures._recipes.suite_table import suite_options
 from onnx_fixtures._run.locations import Location
-from onnx_fixtures._tree.hashes import Cache, Hashes, Memo
+from onnx_fixtures._tree.cache import Cache
+from onnx_fixtures._tree.hashes import Hashes, Memo
 from onnx_fixtures._tree.lock import Group, Lock
 
 

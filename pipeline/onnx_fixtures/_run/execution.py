@@ -17,7 +17,7 @@ from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import setup_for
 from onnx_fixtures._recipes.tables import did_you_mean
 from onnx_fixtures._run.verdict import apply_expectations
-from onnx_fixtures._tree.hashes import Cache
+from onnx_fixtures._tree.cache import Cache
 
 if TYPE_CHECKING:
     from onnx_fixtures._run.pool import Pool

@@ -20,8 +20,8 @@ from onnx_fixtures._run.group_updates import GroupUpdate
 from onnx_fixtures._run.locations import Location, roots_of
 from onnx_fixtures._run.rounds import Dependent, Waiting, outside, paths_in
 from onnx_fixtures._run.verdict import apply_expectations
+from onnx_fixtures._tree.cache import Cache
 from onnx_fixtures._tree.discovery import Found, discover
-from onnx_fixtures._tree.hashes import Cache
 from onnx_fixtures._tree.lock import Lock, check_names, read_lock
 from onnx_fixtures._tree.stat_cache import still_holds
 from onnx_fixtures._tree.state import CaseSpec

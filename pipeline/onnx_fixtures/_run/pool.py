@@ -19,12 +19,12 @@ from onnx_fixtures._api.executors import Outcome
 from onnx_fixtures._api.results import Cause
 from onnx_fixtures._commands.task import Task
 from onnx_fixtures._commands.worker import prepare, work
-from onnx_fixtures._os import machine
+from onnx_fixtures._os import locks, machine
 from onnx_fixtures._os.process import request
 from onnx_fixtures._os.worker import UNREAD_BYTES, Worker, WorkerError, wait_for_any
 from onnx_fixtures._recipes.registry import LocalPlugin, PluginSet
 from onnx_fixtures._run.library_templates import LibraryTemplates
-from onnx_fixtures._tree import publish
+from onnx_fixtures._tree import recovery
 
 if TYPE_CHECKING:
     from onnx_fixtures._os.template import Template
@@ -273,7 +273,7 @@ def _tidy(task: Task) -> None:
     """Finish or undo what a killed worker was publishing. If that fails, the next run will."""
     spec = task.spec
     if task.settings.writes and os.path.isdir(spec.target):
-        with contextlib.suppress(OSError, CaseError), publish.locked(spec.target, write=True, wait=False):
-            publish.recover(spec.target)
+        with contextlib.suppress(OSError, CaseError), locks.locked(spec.target, write=True, wait=False):
+            recovery.recover(spec.target)
             if spec.target != spec.home:
                 os.rmdir(spec.target)

@@ -15,7 +15,7 @@ from onnx_fixtures._run.gates import Gates
 from onnx_fixtures._run.observers import Observers
 from onnx_fixtures._run.pictures import PictureCells
 from onnx_fixtures._run.workload import Workload
-from onnx_fixtures._tree.hashes import Cache
+from onnx_fixtures._tree.cache import Cache
 
 
 class Display:

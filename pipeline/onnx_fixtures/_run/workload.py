@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from onnx_fixtures._api.errors import CaseError, UsageError, explain
 from onnx_fixtures._api.results import CaseResult
+from onnx_fixtures._build.decision import why_stale
+from onnx_fixtures._build.observing import observe
 from onnx_fixtures._commands.task import Task
 from onnx_fixtures._recipes.engines import EngineFlags, check_engine, choose_engines, refuse_redefinitions
 from onnx_fixtures._recipes.recipe import Recipe, resolve
@@ -17,9 +19,10 @@ from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup, setup_for
 from onnx_fixtures._run.plan import Planned, Planner
 from onnx_fixtures._run.verdict import apply_expectations
-from onnx_fixtures._tree.hashes import Cache, Memo
+from onnx_fixtures._tree.cache import Cache
+from onnx_fixtures._tree.hashes import Memo
+from onnx_fixtures._tree.places import read_state
 from onnx_fixtures._tree.stat_cache import vouch
-from onnx_fixtures._tree.state import CaseState
 
 # For guessing the time of a case that has never been timed.
 _BYTES_A_SECOND = 100e6
@@ -114,15 +117,16 @@ class Workload:
         if not settings.may_skip or setup.keys.expect.fail or setup.consumers or has_no_lock:
             return None
         try:
-            state = CaseState(spec, memo, item.seen)
-            if not state.is_settled():
+            state = read_state(spec, memo, item.seen)
+            state.check_layout()
+            if not state.lock or state.listing.hidden or why_stale(state.lock, observe(state)):
                 return None
-            if (newer := vouch(state, state.lock, settings.planned_ns)) != memo:
+            warnings = state.lock.warnings
+            if (newer := vouch(state, state.lock, warnings, settings.planned_ns)) != memo:
                 self._cache.put(spec.target, newer.encode())
         except (CaseError, OSError):
             return None
-        warnings = tuple(state.lock.warnings) if state.lock else ()
-        return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=warnings)
+        return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=tuple(warnings))
 
 
 def _size_of(item: Planned, setup: Setup) -> int:

@@ -14,6 +14,7 @@ from onnx_fixtures._formats.data_set_files import decode_side
 from onnx_fixtures._formats.model import StoredModel, open_model
 from onnx_fixtures._formats.tolerance_files import read_tolerance
 from onnx_fixtures._formats.types import normalized
+from onnx_fixtures._os import paths
 from onnx_fixtures._recipes.recipe import Defaults, read_recipe
 from onnx_fixtures._recipes.registry import PluginSet, load_registry
 from onnx_fixtures._recipes.tables import HostKeys, parse_table
@@ -134,7 +135,7 @@ class DataSet:
 
 def find_cases(path: str | os.PathLike[str]) -> list[Case]:
     """The cases below a folder that have a model file, sorted by name. Finding none is a UsageError."""
-    found = [item for item in discover(os.path.realpath(path)) if item.listing.models]
+    found = [item for item in discover(paths.realpath(path)) if item.listing.models]
     if not found:
         raise UsageError(f"no built case found in {os.fspath(path)}")
     return [

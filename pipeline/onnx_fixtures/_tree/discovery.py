@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from onnx_fixtures._formats.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder
+from onnx_fixtures._formats.layout import JOURNAL, LOCK, RECIPE, Listing, list_folder, role_of
+from onnx_fixtures._os import paths
 
 _MARKS = {RECIPE, LOCK, "model.onnxtxt"}
 
@@ -24,6 +25,8 @@ def is_case(folder: str, listing: Listing) -> bool:
         or bool(listing.models)
         or JOURNAL in listing.hidden
         or ("model.py" in listing.files and os.path.basename(folder).startswith("test_"))
+        # Expected outputs mark a case whose model is gone. A folder of mere inputs may be someone's source.
+        or any(role_of(name) == "output" for name in listing.files)
     )
 
 
@@ -52,10 +55,10 @@ def discover(root: str, recall: Callable[[str, str], Any] | None = None) -> Iter
         if is_case(folder, listing):
             yield Found(folder, name, listing)
         for child in sorted(listing.folders):
-            path, child_name = f"{folder.rstrip(os.sep)}/{child}", child if name == "." else f"{name}/{child}"
+            path, child_name = f"{folder.rstrip('/')}/{child}", child if name == "." else f"{name}/{child}"
             if child.startswith("."):
                 continue
             if child not in listing.links:
                 pending.append((path, child_name))
-            elif os.path.commonpath([real := os.path.realpath(path), folder]) != real:
-                links.append((real, child_name))
+            elif not f"{folder}/".startswith(paths.join(real := paths.realpath(path), "")):
+                links.append((real, child_name))  # A link to a folder above would lead in a circle.

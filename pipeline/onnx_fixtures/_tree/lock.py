@@ -14,7 +14,7 @@ from onnx_fixtures._recipes.tables import Expect
 FORMAT = 1
 
 
-class StageRecord(Struct, omit_defaults=True):
+class StageEntry(Struct, omit_defaults=True):
     """`settings` covers the stage's version and table; `fingerprint` adds what it needed.
 
     `supplied` covers the user's data sets and tolerances, for a stage that works around them.
@@ -87,7 +87,7 @@ class Lock(Struct, omit_defaults=True):
     group: str = ""
     members: Group | None = None
     standalone: Standalone | None = None
-    stages: dict[str, StageRecord] = {}
+    stages: dict[str, StageEntry] = {}
     sources: dict[str, str | None] = {}
     files: dict[str, str] = {}
     data_sets: list[str] = []
@@ -116,11 +116,23 @@ def decode_lock(data: bytes) -> Lock:
             raise CaseError(
                 f"{LOCK} has format {found}, newer than this release reads ({FORMAT}); upgrade onnx-fixtures"
             )
-        return _decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        lock = _decode(text)
+        if "\\u0000" in text and any("\0" in path for path in _paths_in(lock)):
+            raise ValueError("a path in it holds a NUL character")
+        return lock
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise CaseError(
             f"{LOCK} is damaged ({error}); restore it from version control, or delete it and the built files"
         ) from error
+
+
+def _paths_in(lock: Lock) -> list[str]:
+    paths = [*lock.sources, *lock.files, *lock.data_sets]
+    for entry in lock.stages.values():
+        paths += [*entry.sources, *entry.globs, *entry.files, *entry.removed, *entry.data_sets]
+    if lock.members:
+        paths += [*lock.members.sources, *lock.members.children]
+    return paths
 
 
 def read_lock(folder: str) -> Lock | None:

@@ -4,6 +4,7 @@ import os
 
 from msgspec.structs import replace
 
+from onnx_fixtures._api.results import CaseWarning
 from onnx_fixtures._formats.layout import DEFAULTS, LOCK, RECIPE, list_folder
 from onnx_fixtures._tree.hashes import Memo, Stamp, Voucher, stamp_of
 from onnx_fixtures._tree.lock import Lock
@@ -13,13 +14,13 @@ from onnx_fixtures._tree.state import CaseState
 _TICK, _COARSE_TICK = 2 * 10**7, 2 * 10**9
 
 
-def vouch(state: CaseState, lock: Lock | None, planned_ns: int) -> Memo:
-    """The memo of a case that is up to date with this lock, or complete without one.
+def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], planned_ns: int) -> Memo:
+    """The memo of a case that is up to date with this lock, or complete without one, and has these warnings.
 
     It has a voucher unless something might have changed unseen since the run was planned.
     """
     spec, memo, keys = state.spec, state.updated_memo(), state.setup.keys
-    has_globs = lock and any(record.globs for record in lock.stages.values())
+    has_globs = lock and any(entry.globs for entry in lock.stages.values())
     if has_globs or keys.expect.fail or state.setup.consumers or DEFAULTS in state.source_listing.files:
         return memo
     files = {f"{spec.target}/{name}": sha256 for name, sha256 in (lock.files if lock else {}).items()}
@@ -47,7 +48,7 @@ def vouch(state: CaseState, lock: Lock | None, planned_ns: int) -> Memo:
         now = list_folder(folder)
         if now.folders or now.hidden or set(now.files) != names or set(now.data_sets) != set(data_sets):
             return memo
-    voucher = Voucher(spec.context, stamps, lock.warnings if lock else [], tuple(map(str, keys.expect.allow)))
+    voucher = Voucher(spec.context, stamps, warnings, tuple(map(str, keys.expect.allow)))
     return replace(memo, hashes=hashes, voucher=voucher)
 
 

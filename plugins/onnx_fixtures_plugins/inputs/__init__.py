@@ -38,7 +38,13 @@ def onnx_fixtures_stages() -> Iterator[fx.Stage]:
         produces=("inputs",),
         options=options.InputsOptions,
         always=True,
+        without_lock=_without_lock,
     )
+
+
+def _without_lock(case: fx.UnlockedCase) -> Iterator[str]:
+    if case.table.get("sets", 0) > len(case.data_sets):
+        yield "[inputs] asks for more data sets"
 
 
 @fx.hookimpl

@@ -31,8 +31,11 @@ def run(ctx: fx.StageContext, options: InputsOptions) -> None:
     judge, complete = Judge(study), []
     undefined: dict[str, tuple[Finding, str]] = {}
     count = options.sets or len(existing) or _default_count(study, hints, dims)
-    for place, name in enumerate([*existing, *_new_names(existing, count)]):
-        number, is_new = _number_of(name, place), place >= len(existing)
+    names = [*existing, *_new_names(existing, count)]
+    ctx.keep_inputs(names, count_key="sets", warnings=["ambiguous-layout"])
+    present = set(ctx.data_sets())
+    for place, name in enumerate(names):
+        number, is_new = _number_of(name, place), name not in present
         stored = {} if is_new else ctx.read_inputs(name)
         missing = [graph_input for graph_input in graph_inputs if graph_input.name not in stored]
         if not missing:

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 
 import onnx_fixtures as fx
 
+DEFAULT_SOURCES = ("model.py", "model.onnxtxt")
+
 
 class ModelOptions(Struct, frozen=True):
     """Where the model comes from."""
@@ -30,7 +32,14 @@ class ModelOptions(Struct, frozen=True):
 
 @fx.hookimpl
 def onnx_fixtures_stages() -> Iterator[fx.Stage]:
-    yield fx.Stage("model", _run, produces=("model", "expected"), options=ModelOptions, always=True)
+    yield fx.Stage(
+        "model",
+        _run,
+        produces=("model", "expected"),
+        options=ModelOptions,
+        always=True,
+        without_lock=_without_lock,
+    )
 
 
 @fx.hookimpl
@@ -43,6 +52,19 @@ def _run(ctx: fx.StageContext, options: ModelOptions) -> None:
     from onnx_fixtures_plugins.model.stage import run
 
     run(ctx, options)
+
+
+def _without_lock(case: fx.UnlockedCase) -> Iterator[str | fx.CaseWarning]:
+    if "opset" in case.table:
+        yield "[model] asks for an opset"
+    beside = (name for name in DEFAULT_SOURCES if (case.folder / name).exists())
+    source = case.table.get("source") or next(beside, case.model)
+    if source not in (case.model, f"./{case.model}"):
+        yield fx.CaseWarning(
+            "unused-source",
+            f"{source} is not used: without a case.lock, {case.model} counts as yours; remove {case.model} "
+            f'and the data sets to build from {source}, or keep them with [model] source = "{case.model}"',
+        )
 
 
 def _load_file(ctx: fx.StageContext, source: str, params: Mapping[str, Any]) -> fx.SourcedModel:

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 import onnx
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.model import conversion, finishing, ready_outputs
+from onnx_fixtures_plugins.model import DEFAULT_SOURCES, conversion, finishing, ready_outputs
 from onnx_fixtures_plugins.model.checksums import verify_checksums
 from onnx_fixtures_plugins.model.constants import with_constants
 from onnx_fixtures_plugins.model.sorting import sort_nodes
 
 if TYPE_CHECKING:
     from onnx_fixtures_plugins.model import ModelOptions
-
-_DEFAULT_SOURCES = ("model.py", "model.onnxtxt")
 
 
 def run(ctx: fx.StageContext, options: ModelOptions) -> None:
@@ -57,7 +55,7 @@ def _load_model(ctx: fx.StageContext, source: str, options: ModelOptions) -> Non
 
 
 def _default_source(ctx: fx.StageContext) -> str:
-    present = [name for name in _DEFAULT_SOURCES if os.path.exists(ctx.depend(name))]
+    present = [name for name in DEFAULT_SOURCES if os.path.exists(ctx.depend(name))]
     if len(present) > 1:
         raise fx.CaseError(f"both {' and '.join(present)} are here; choose one with [model] source")
     return present[0] if present else ""

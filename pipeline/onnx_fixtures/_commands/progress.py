@@ -1,0 +1,69 @@
+"""What a command has learned about one case so far, which goes into its result however it ends."""
+
+from collections.abc import Sequence
+
+from onnx_fixtures._api.results import CaseResult, CaseWarning, Drift, Status
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._commands.task import Task
+from onnx_fixtures._tree.lock import Lock, check_names
+from onnx_fixtures._tree.places import read_state
+from onnx_fixtures._tree.state import CaseState
+
+
+class Progress:
+    """`lock` is the case's lock as it is on disk, and `checked` is the fixture that `check` ran.
+
+    `has_tried` says that a stage or a backend ran, so that a case which is expected to fail had its chance.
+    `replaced` holds the drifts of outputs that were replaced, and `changes` what may have caused them.
+    `lasting_warnings` hold for as long as the case is unchanged, though no lock stores them.
+    """
+
+    def __init__(self, task: Task, *, is_last_try: bool) -> None:
+        self.task, self.settings, self.is_last_try = task, task.settings, is_last_try
+        self.state: CaseState | None = None
+        self.lock: Lock | None = None
+        self.checked: Fixture | None = None
+        self.warnings: list[CaseWarning] = []
+        self.lasting_warnings: list[CaseWarning] = []
+        self.notes: list[str] = []
+        self.replaced: list[Drift] = []
+        self.changes: list[str] = []
+        self.has_written = False
+        self.has_tried = False
+
+    def read_state(self) -> CaseState:
+        """Read the case's folder, again if need be."""
+        self.state = read_state(self.task.spec, self.state.updated_memo() if self.state else self.task.memo)
+        if self.state.lock:
+            check_names(self.state.lock)
+        self.lock = self.state.lock
+        return self.state
+
+    @property
+    def standing_warnings(self) -> list[CaseWarning]:
+        return self.lock.warnings if self.lock else self.lasting_warnings
+
+    def result(
+        self, status: Status, message: str = "", drifts: Sequence[Drift] = (), changes: Sequence[str] = ()
+    ) -> CaseResult:
+        standing = [] if status == "failed" else self.standing_warnings
+        return CaseResult(
+            name=self.task.spec.name,
+            path=self.task.spec.path,
+            status=status,
+            message=message,
+            warnings=tuple(dict.fromkeys([*standing, *self.warnings])),
+            drifts=tuple(drifts),
+            changes=tuple(changes),
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+
+
+def describe_reasons(reasons: Sequence[str]) -> str:
+    return "; ".join(reasons[:4])
+
+
+def describe_drifts(drifts: Sequence[Drift]) -> str:
+    if len(drifts) == 1:
+        return str(drifts[0])
+    return f"{drifts[0]} (and {len(drifts) - 1} more)"

@@ -1,0 +1,40 @@
+"""The step that the commands share to hold a backend to the stored outputs."""
+
+from onnx_fixtures._build.drift_guard import STORED_ADVICE, SUPPLIED_ADVICE, DriftError
+from onnx_fixtures._build.fixture import Fixture
+from onnx_fixtures._build.verify import Verdict, verify
+from onnx_fixtures._commands.progress import Progress
+from onnx_fixtures._os.process import announce
+
+
+def find_drift(progress: Progress, fixture: Fixture) -> Verdict:
+    announce("checking")
+    progress.has_tried = True
+    verdict = verify(fixture)
+    progress.warnings += verdict.warnings
+    progress.notes += verdict.notes
+    return verdict
+
+
+def refuse_drift(progress: Progress, fixture: Fixture) -> None:
+    progress.checked = fixture
+    verdict = find_drift(progress, fixture)
+    if verdict.drifts:
+        raise drift_error(fixture, verdict)
+
+
+def drift_error(fixture: Fixture, verdict: Verdict) -> DriftError:
+    engine, origin = fixture.settings.engine, origin_of_outputs(fixture)
+    if engine and engine.backend:
+        advice = f"{engine.name} does not give the stored outputs"
+    elif origin:
+        advice = f"they came from {origin}, so no backend's replace them; `run --force` records the dispute"
+    else:
+        advice = SUPPLIED_ADVICE if verdict.is_supplied else STORED_ADVICE
+    return DriftError(verdict.drifts, verdict.changes, advice)
+
+
+def origin_of_outputs(fixture: Fixture) -> str:
+    """What computed the stored outputs, unless that was a backend."""
+    lock = fixture.state.lock
+    return lock.recorded.origin if lock and lock.recorded else ""
