@@ -62,6 +62,14 @@ def test_a_random_condition_reaches_the_results_of_its_branches(tree):
     assert only(tree.check()).status == "unchanged"
 
 
+@pytest.mark.parametrize(("condition", "status"), [("no", "drifted"), ("yes", "unchanged")])
+def test_a_random_branch_excuses_nothing_where_it_is_not_taken(tree, condition, status):
+    branches = f"then_branch = {branch('p', 'RandomUniformLike(x)')}, else_branch = {branch('q', 'Abs(x)')}"
+    body = f"no = Not(yes)  y = If({condition}) <{branches}>"
+    supplied(tree, f"g (float[3] x) => (float[3] y) <bool yes = {{1}}> {{ {body} }}", X + 9)
+    assert only(tree.check()).status == status
+
+
 def test_a_random_node_that_reaches_no_output_is_no_cause_for_a_warning(tree):
     tree.add("test_a", "g (float[3] x) => (float[3] y) { y = Neg(x)  r = RandomUniformLike(x) }")
     assert not only(tree.run()).warnings
@@ -138,6 +146,20 @@ def test_a_misspelt_backend_fails(tree):
     assert (result.status, "did you mean 'onnxruntime'" in result.message) == ("failed", True)
 
 
+def test_a_misspelt_module_fails(tree):
+    supplied(tree, NEG3, -X, recipe="record.backend = 'module:my_engin'")
+    result = only(tree.check())
+    assert (result.status, "No module named 'my_engin'" in result.message) == ("failed", True)
+
+
+def test_an_expected_failure_does_not_hide_that_no_engine_ran(tree):
+    tree.add("test_b", None, "expect.fail = 'known'", {"model.py": "raise ValueError"})
+    assert tree.check().ok
+    assert "nothing was checked" in tree.check(backend="reference").problem
+    supplied(tree, '<ir_version: 9, opset_import: ["": 18, "my": 1]>' + NEG3.replace("Neg", "my.Op"), -X)
+    assert "nothing was checked" in tree.check().problem
+
+
 def test_a_backend_that_the_lock_names_may_be_absent(tree):
     use_wobbly(tree)
     tree.add("test_a", NEG)
@@ -156,6 +178,8 @@ def test_a_backend_that_the_lock_names_may_be_absent(tree):
         ({"config.txt": "per_sample_tolerance: 1e-9\nper_sample_tolerance: 1\n"}, "twice"),
         ({"config.txt": "post_processing: True\n"}, "counts as false"),
         ({"data.json": '{"Atol": 0}'}, "did you mean 'atol'"),
+        ({"data.json": '{"atol": 0, "atol": 1}'}, "twice"),
+        ({"data.json": '{"atol": true}'}, "must be a number"),
         ({"config.txt": "per_sample_tolerance: 1e-6\n", "data.json": '{"atol": 100}'}, "make them agree"),
         ({"config.txt": "per_sample_tolerance: 1e-6\n", "data.json": "{"}, "cannot read data.json"),
     ],

@@ -87,6 +87,9 @@ def verify(fixture: Fixture) -> Verdict:
             raise UsageError(f"{fixture.settings.backend} is not installed: {error}") from error
         if fixture.is_pinned and not isinstance(error, NotInstalledError):
             raise
+        if isinstance(error, NotInstalledError) and not fixture.state.lock:
+            # Only a lock shows that an absent backend exists elsewhere, and is not misspelt.
+            raise CaseError(f"the recipe's backend is not installed: {error}") from error
         model = fixture.workspace.model
         if not model.name.endswith(".ort") and (problem := invalidity(model)):
             raise CaseError(f"{error}; it is not valid: {problem}") from error

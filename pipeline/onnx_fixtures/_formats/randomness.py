@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from onnx import GraphProto, ModelProto, NodeProto, TypeProto
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._formats.codec import tensor_to_array
@@ -65,6 +66,8 @@ _SHAPING_OPERANDS = {
 }
 # The operands of which only the shape is read.
 _MEASURED_OPERANDS = {"Shape": 0, "Size": 0, "SequenceLength": 0, "EyeLike": 0, "CastLike": 1}
+# How many Identity and Not nodes a condition is followed through.
+_MOST_STEPS = 8
 
 
 class Chance(IntEnum):
@@ -152,7 +155,7 @@ class _Tracer:
             return [self._plain(node, operands)] * len(node.output)
         if node.op_type == "If":
             least = Chance.SHAPE if any(operands) else Chance.NOTHING
-            branches = [self.graph(body, [], scope) for body in bodies]
+            branches = [self.graph(body, [], scope) for body in self._possible_branches(node)]
             return [max(least, *chances) for chances in zip(*branches, strict=False)]
         if node.op_type == "Loop":
             results = self._repeat(bodies[0], [Chance.NOTHING, *operands[1:]], scope, 1, len(operands) - 1)
@@ -164,6 +167,11 @@ class _Tracer:
             return self._repeat(bodies[0], operands, scope, 0, len(operands) - scanned)
         inner = [chance for body in bodies for chance in self.graph(body, operands, scope)]
         return [max([Chance.NOTHING, *operands, *inner])] * len(node.output)
+
+    def _possible_branches(self, node: NodeProto) -> list[GraphProto]:
+        condition = _known_truth(self._model, node.input[0], self._feed) if node.input else None
+        skipped = {True: "else_branch", False: "then_branch", None: ""}[condition]
+        return [a.g for a in node.attribute if a.HasField("g") and a.name != skipped]
 
     def _repeat(
         self, body: GraphProto, operands: list[Chance], scope: _Scope, first: int, count: int
@@ -193,22 +201,41 @@ def _draws(model: ModelProto, node: NodeProto, feed: Mapping[str, Value]) -> boo
         return node.op_type in _ALWAYS_RANDOM
     position = _DROPOUT_RATIO[node.op_type]
     ratio, training_mode = [*node.input[position:], "", ""][:2]
-    if not training_mode or _is_zero(model, training_mode, feed):
+    if not training_mode or _known_truth(model, training_mode, feed) is False:
         return False
-    return not ratio or not _is_zero(model, ratio, feed)
+    return not ratio or _known_truth(model, ratio, feed) is not False
 
 
-def _is_zero(model: ModelProto, name: str, feed: Mapping[str, Value]) -> bool:
-    """Whether this scalar is known to be zero or false."""
+def _known_truth(
+    model: ModelProto, name: str, feed: Mapping[str, Value], steps_left: int = _MOST_STEPS
+) -> bool | None:
+    """Whether this scalar is other than zero. None if only running the model would tell."""
+    graphs = list(walk_graphs(model))
+    makers = [node for node in walk_nodes(model) if name in node.output]
+    tensors = [tensor for graph in graphs for tensor in graph.initializer if tensor.name == name]
+    # A subgraph or a function may use the same name for a value that is passed to it.
+    is_passed = any(name in function.input for function in model.functions) or any(
+        slot.name == name for graph in graphs[1:] for slot in graph.input
+    )
+    if is_passed or not steps_left:
+        return None
+    truths: set[bool | None] = {_truth_of(tensor) for tensor in tensors}
     if name in feed:
-        return not feed[name].any()
-    constants = [t for graph in walk_graphs(model) for t in graph.initializer if t.name == name]
-    for node in walk_nodes(model):
-        if node.op_type == "Constant" and name in node.output:
-            if not node.attribute or not node.attribute[0].HasField("t"):
-                return False
-            constants.append(node.attribute[0].t)
-    return bool(constants) and not any(t.data_location or tensor_to_array(t).any() for t in constants)
+        truths.add(bool(np.any(feed[name])))
+    for node in makers:
+        truth = None
+        if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+            truth = _truth_of(node.attribute[0].t)
+        elif node.op_type in ("Identity", "Not") and node.input:
+            truth = _known_truth(model, node.input[0], feed, steps_left - 1)
+            if truth is not None and node.op_type == "Not":
+                truth = not truth
+        truths.add(truth)
+    return truths.pop() if len(truths) == 1 else None
+
+
+def _truth_of(tensor: TensorProto) -> bool | None:
+    return None if tensor.data_location else bool(tensor_to_array(tensor).any())
 
 
 def _has_fixed_shape(declared: TypeProto) -> bool:

@@ -1,5 +1,6 @@
 """The two files that hold a case's tolerance: config.txt and data.json."""
 
+import json
 import math
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
@@ -65,6 +66,8 @@ def _doubtful_entries(name: str, entries: list[tuple[str, Any]]) -> list[str]:
             doubts.append(f"{name} has the key {key!r} twice")
         elif key == "post_processing" and name == CONFIG and value not in ("true", "false"):
             doubts.append(f"{name}: post_processing must be true or false, and {value!r} counts as false")
+        elif key in _SIDECAR_KEYS and name == SIDECAR and isinstance(value, bool | str):
+            doubts.append(f"{name}: {key} must be a number, and it is {json.dumps(value)}")
         elif key not in known and (name == CONFIG or _looks_like_a_tolerance(key)):
             (nearest,) = get_close_matches(key.lower(), known, 1, 0)
             doubts.append(f"{name} has the key {key!r}, which nothing reads; did you mean {nearest!r}?")
@@ -91,7 +94,7 @@ def _parse(name: str, read: Read) -> tuple[Tolerance, list[tuple[str, Any]]]:
             )
         else:
             keys = msgspec.json.decode(text, type=dict)
-            entries = list(keys.items())
+            entries = json.loads(text, object_pairs_hook=list)  # This keeps a key that is there twice.
             tolerance = Tolerance(float(keys.get("rtol", 1e-3)), float(keys.get("atol", 1e-7)))
     except (ValueError, TypeError, OverflowError, msgspec.DecodeError) as error:
         raise CaseError(f"cannot read {name}: {error}") from error

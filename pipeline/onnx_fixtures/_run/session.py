@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from onnx_fixtures._api.results import CaseResult, Report
-from onnx_fixtures._commands.task import NO_BACKEND, Task
+from onnx_fixtures._commands.task import Task
 from onnx_fixtures._recipes.engines import NO_FLAGS, EngineFlags
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._run.execution import TaskRunner
 from onnx_fixtures._run.gates import Gates
 from onnx_fixtures._run.observers import Observers
 from onnx_fixtures._run.pictures import PictureCells
+from onnx_fixtures._run.verdict import nothing_checked
 from onnx_fixtures._run.workload import Workload
 from onnx_fixtures._tree.cache import Cache
 
@@ -119,6 +120,6 @@ class RunSession:
 
     def _problem(self) -> str:
         """Why the run as a whole failed, if it did."""
-        if self._results and all(result.message.startswith(NO_BACKEND) for result in self._results):
-            return "nothing was checked: no installed backend can run any of these cases"
-        return self._observers.problem or self._gates.problem or self._runner.problem
+        engines = [engine.name for engine in self._workload.engines if engine.name]
+        problems = self._observers.problem, self._gates.problem, self._runner.problem
+        return nothing_checked(self._results, engines) or next(filter(None, problems), "")

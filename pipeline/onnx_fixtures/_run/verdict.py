@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from onnx_fixtures._api.results import CaseResult, CaseWarning
+from onnx_fixtures._commands.task import NO_BACKEND
 from onnx_fixtures._formats.layout import SKIPPED_BY_RUNNER
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.tables import Expect
@@ -29,6 +30,17 @@ def apply_expectations(result: CaseResult, folder: str, expect: Expect, settings
         message = f"--strict: {codes}; mend the cause, or list what is intended in [expect] allow"
         return replace(result, status="failed", message=message)
     return result
+
+
+def nothing_checked(results: Sequence[CaseResult], engines: Sequence[str]) -> str:
+    """Why a run in which every case was skipped is no success, if it is none. `engines` are under test."""
+    if not results or any(result.status != "skipped" or result.backend_version for result in results):
+        return ""
+    if any(result.message.startswith(NO_BACKEND) for result in results):
+        return "nothing was checked: no installed backend can run any of these cases"
+    if engines and not any(result.cause for result in results):
+        return f"nothing was checked: each of these cases failed as expected before {engines[0]} was given it"
+    return ""
 
 
 def _near_misses(allowed: Sequence[str], warnings: Sequence[CaseWarning]) -> list[str]:
