@@ -1,6 +1,7 @@
 """Where the ONNX reference evaluator departs from the specification. Each fault is corrected or refused."""
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from onnx.reference.op_run import OpRun
 from onnx.reference.ops.op_loop import Loop
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.backends import reference_repairs as repairs
+from onnx_fixtures_plugins.backends.reference_pools import AveragePool, LpPool, MaxPool
 from onnx_fixtures_plugins.backends.reference_recurrent import GRU, LSTM, RNN
 
 
@@ -68,17 +71,37 @@ class _Loop(Loop):
         return (*carried, *map(np.stack, scanned))
 
 
-# Each operator's replacement, and the opsets that it is for.
-_ALL = range(1, 2**31)
-_CORRECTED: dict[str, tuple[type[OpRun], range]] = {
-    "BatchNormalization": (_OldBatchNormalization, range(7, 14)),
-    "GRU": (GRU, _ALL),
-    "Hardmax": (_OldSoftmax, range(1, 13)),
-    "LogSoftmax": (_OldSoftmax, range(1, 13)),
-    "Loop": (_Loop, _ALL),
-    "LSTM": (LSTM, _ALL),
-    "RNN": (RNN, _ALL),
-    "Softmax": (_OldSoftmax, range(1, 13)),
+# By domain and operator: the class that replaces it or the function that repairs it, and for which opsets.
+_ALL, _ML = range(1, 2**31), "ai.onnx.ml"
+_CORRECTED: dict[tuple[str, str], tuple[type[OpRun] | repairs.Run, range]] = {
+    ("", "Attention"): (repairs.attention, _ALL),
+    ("", "AveragePool"): (AveragePool, _ALL),
+    ("", "BatchNormalization"): (_OldBatchNormalization, range(7, 14)),
+    ("", "CenterCropPad"): (repairs.empty_strings, _ALL),
+    ("", "ConvTranspose"): (repairs.conv_transpose, _ALL),
+    ("", "Gemm"): (repairs.gemm, _ALL),
+    ("", "GRU"): (GRU, _ALL),
+    ("", "Hardmax"): (_OldSoftmax, range(1, 13)),
+    ("", "LogSoftmax"): (_OldSoftmax, range(1, 13)),
+    ("", "Loop"): (_Loop, _ALL),
+    ("", "LpPool"): (LpPool, range(2, _ALL.stop)),
+    ("", "LSTM"): (LSTM, _ALL),
+    ("", "MaxPool"): (MaxPool, _ALL),
+    ("", "Pad"): (repairs.empty_strings, _ALL),
+    ("", "ReduceSumSquare"): (repairs.same_type, _ALL),
+    ("", "Resize"): (repairs.resize, _ALL),
+    ("", "RNN"): (RNN, _ALL),
+    ("", "RoiAlign"): (repairs.old_roi_align, range(1, 16)),
+    ("", "Softmax"): (_OldSoftmax, range(1, 13)),
+    ("", "StringNormalizer"): (repairs.string_normalizer, _ALL),
+    ("", "Trilu"): (repairs.empty_strings, _ALL),
+    ("", "Unsqueeze"): (repairs.old_unsqueeze, range(1, 13)),
+    (_ML, "DictVectorizer"): (repairs.dict_vectorizer, _ALL),
+    (_ML, "FeatureVectorizer"): (repairs.float_result, _ALL),
+    (_ML, "LinearRegressor"): (repairs.linear_regressor, _ALL),
+    (_ML, "Normalizer"): (repairs.float_result, _ALL),
+    (_ML, "Scaler"): (repairs.float_result, _ALL),
+    (_ML, "SVMRegressor"): (repairs.float_result, _ALL),
 }
 
 # Attributes that it ignores, each with the only value for which that is right.
@@ -92,17 +115,28 @@ class CorrectedEvaluator(ReferenceEvaluator):
     """Subgraphs and functions are evaluated by this class too."""
 
     def _load_impl(self, node: NodeProto, input_types: Any = None) -> Any:
-        replacement, opsets = _CORRECTED.get(node.op_type, (None, range(0)))
-        if not node.domain and self.opsets.get("", 0) in opsets:
-            return replacement
-        return super()._load_impl(node, input_types)
+        correction, opsets = _CORRECTED.get((node.domain, node.op_type), (None, range(0)))
+        if not correction or self.opsets.get(node.domain, 0) not in opsets:
+            return super()._load_impl(node, input_types)
+        if isinstance(correction, type):
+            return correction
+        return _repaired(super()._load_impl(node, input_types), correction)
+
+
+@cache
+def _repaired(operator: Any, repair: repairs.Run) -> type:
+    def run(self: OpRun, *operands: fx.Value, **attributes: Any) -> repairs.Results:
+        return repair(partial(operator._run, self), *operands, **attributes)
+
+    # The evaluator finds an operator's schema by the name of its class.
+    return type(operator.__name__, (operator,), {"_run": run})
 
 
 def corrected_operators(model: ModelProto) -> list[str]:
-    """The model's operators that are computed here, in place of the evaluator's own."""
-    opset = next((entry.version for entry in model.opset_import if not entry.domain), 0)
-    used = {node.op_type for node in fx.walk_nodes(model) if not node.domain}
-    return sorted(name for name, (_, opsets) in _CORRECTED.items() if name in used and opset in opsets)
+    """The model's operators that are not computed as the evaluator alone would."""
+    imported = {entry.domain: entry.version for entry in model.opset_import}
+    used = {(node.domain, node.op_type) for node in fx.walk_nodes(model)} & _CORRECTED.keys()
+    return sorted(name for domain, name in used if imported.get(domain, 0) in _CORRECTED[domain, name][1])
 
 
 def refuse_known_faults(model: ModelProto) -> None:
