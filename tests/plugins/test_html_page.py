@@ -199,6 +199,7 @@ def test_the_support_table_leads_to_its_cases(show):
         command="check",
         engines=("one", "two"),
     )
+    assert texts(find("#run dd"))[0].startswith("2 cases on 2 engines")
     find("#to-support")[0].click()
     assert texts(find("#support tbody th, #support td")) == [
         "Add",

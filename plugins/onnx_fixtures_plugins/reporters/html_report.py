@@ -48,7 +48,7 @@ def render(report: fx.Report) -> str:
     return environment.from_string(page).render(
         command=visible(report.command),
         verdict=wording.verdict(report),
-        total=f"{wording.counted(len(report.cases), 'case')} in {report.seconds:.1f} s",
+        total=wording.total(report),
         facts=_facts(report),
         notes=report.notes,
         interrupted=wording.INTERRUPTED if report.interrupted else "",

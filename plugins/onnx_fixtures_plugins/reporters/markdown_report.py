@@ -57,7 +57,7 @@ def render(report: fx.Report) -> str:
 def _head(report: fx.Report) -> str:
     counts = report.counts
     parts = [f"{counts[status]:,} {status}" for status in wording.WORST_FIRST if status in counts]
-    total = f"{counted(len(report.cases), 'case')} in {report.seconds:.1f} s"
+    total = wording.total(report)
     lines = [f"## {code(f'onnx-fixtures {report.command}')} {wording.verdict(report)}"]
     lines.append(f"{total}: {', '.join(parts)}." if parts else f"{total}.")
     if report.interrupted:

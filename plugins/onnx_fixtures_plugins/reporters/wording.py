@@ -38,6 +38,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def total(report: fx.Report) -> str:
+    if len(report.engines) < 2:
+        return f"{counted(len(report.cases), 'case')} in {report.seconds:.1f} s"
+    cases = len({(case.name, case.path) for case in report.cases})
+    return f"{counted(cases, 'case')} on {len(report.engines)} engines in {report.seconds:.1f} s"
+
+
 def severity(drift: fx.Drift) -> float:
     """The worst error in multiples of the tolerance. A change of type or shape outranks any."""
     if drift.change:
