@@ -264,6 +264,18 @@ class StageContext(Protocol):
         files that the backend reads, and a plugin file that declares it, become sources of this stage.
         """
 
+    def run_model(
+        self,
+        model: ModelProto,
+        inputs: Mapping[str, Value],
+        backend: str = "onnxruntime",
+        options: Mapping[str, Any] | None = None,
+    ) -> dict[str, Value]:
+        """Run a small model once, in this worker. A refusal raises SessionError, and a crash fails the case.
+
+        It saves the few milliseconds that `open_session` spends on keeping the engine apart.
+        """
+
     def record(
         self,
         outputs: Mapping[str, Mapping[str, Value]],

@@ -18,6 +18,8 @@ from onnx_fixtures._api.results import CaseWarning, Tolerance
 from onnx_fixtures._api.rules import OperatorRule
 from onnx_fixtures._api.stages import InputGenerator, ModelSource, Stage
 from onnx_fixtures._api.value import Value
+from onnx_fixtures._backends import in_process
+from onnx_fixtures._backends.context import EngineContext
 from onnx_fixtures._backends.isolated import open_case_session
 from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.model_writing import write_model
@@ -218,6 +220,23 @@ class BuildContext:
     @property
     def input_generators(self) -> Mapping[str, InputGenerator]:
         return _Generators(self)
+
+    def run_model(
+        self,
+        model: ModelProto,
+        inputs: Mapping[str, Value],
+        backend: str = "onnxruntime",
+        options: Mapping[str, Any] | None = None,
+    ) -> dict[str, Value]:
+        state = self._build.state
+        stored = in_process.model_in_memory(model.SerializeToString(), self._build.cleanup)
+        context = EngineContext(stored, state.spec.home, self.tree_code)
+        runner = in_process.runner_on(context, state.setup.registry, backend, options or {})
+        with in_process.with_cause():
+            outputs = runner.run(inputs, declared=False)
+        for source in context.sources:
+            self.depend(source)
+        return outputs
 
     def operator_rules(self, domain: str, op_type: str) -> Sequence[OperatorRule]:
         rules = self._build.state.setup.registry.rules.get((domain, op_type))

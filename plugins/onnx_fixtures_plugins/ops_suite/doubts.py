@@ -13,7 +13,7 @@ import onnx
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.backends.reference_faults import corrected_operators
-from onnx_fixtures_plugins.ops_suite.settling import ONNXRUNTIME, RunModel, Settlement
+from onnx_fixtures_plugins.ops_suite.settling import ONNXRUNTIME, ORACLE, RunModel, Settlement
 from onnx_fixtures_plugins.ops_suite.stand_ins import Values
 
 
@@ -22,11 +22,14 @@ def warn_of_doubts(
 ) -> None:
     origin = " and ".join(settlement.agreed)
     refusal = settlement.failed.get(ONNXRUNTIME)
+    is_off_when_optimized = ONNXRUNTIME in settlement.differed or (refusal and refusal.cause == "error")
     if settlement.differed:
         ctx.note("differed", ", ".join(settlement.differed))
     if len(settlement.agreed) == 1:
-        ctx.warn("in-doubt", f"no second computation gave the outputs of {origin}")
-    elif ONNXRUNTIME in settlement.differed and _agrees(settlement, partial(run, ONNXRUNTIME, model, inputs)):
+        ctx.warn("unverified", f"no second computation gave the outputs of {origin}")
+    elif ORACLE in settlement.differed:
+        ctx.warn("disputed", f"the {ORACLE}, which follows the specification, disagrees with {origin}")
+    elif is_off_when_optimized and _agrees(settlement, partial(run, ONNXRUNTIME, model, inputs)):
         ctx.warn("disputed", f"onnxruntime, with its optimizations, disagrees with {origin}")
     elif (
         refusal and corrected_operators(model) and not _agrees(settlement, partial(_evaluate, model, inputs))

@@ -20,7 +20,6 @@ from onnx_fixtures_plugins.ops_suite.tolerance import tolerance_for
 from onnx_fixtures_plugins.weakness import weaknesses
 
 _MOST_DRAWS = 6
-_SECONDS_FOR_AN_ENGINE = 60
 
 
 class Drawn(NamedTuple):
@@ -86,5 +85,4 @@ def _draw_once(
 def _run(
     ctx: fx.StageContext, backend: str, model: onnx.ModelProto, inputs: Values, **options: Any
 ) -> Values:
-    with ctx.open_session(model, backend, options, timeout=_SECONDS_FOR_AN_ENGINE) as session:
-        return session.run(inputs)
+    return ctx.run_model(model, inputs, backend, options)

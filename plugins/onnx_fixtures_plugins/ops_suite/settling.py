@@ -33,6 +33,10 @@ class Witness(NamedTuple):
     author: str
     compute: Callable[[], Values]
     coarse: bool = False
+    only_confirms: str = ""
+
+    def can_confirm(self, other: "Witness") -> bool:
+        return other.author != self.author and self.only_confirms in ("", other.name)
 
 
 class Answer(NamedTuple):
@@ -65,23 +69,22 @@ def settle(witnesses: Iterator[Witness], draft: Draft, rounding: str) -> Settlem
             continue
         answers.append(Answer(witness, outputs, tolerance_for(draft, rounding, outputs.values())))
         for earlier in answers[:-1]:
-            if earlier.witness.author != witness.author and _agree(earlier, answers[-1]):
-                chosen = answers[-1] if earlier.witness.coarse else earlier
-                return _settlement(chosen, answers, failed)
+            if witness.can_confirm(earlier.witness) and _agree(earlier, answers[-1]):
+                pair = [answers[-1], earlier] if earlier.witness.coarse else [earlier, answers[-1]]
+                return _settlement(pair, answers, failed)
     exact = [answer for answer in answers if not answer.witness.coarse]
     if not answers:
         reasons = "; ".join(f"{name}: {error}" for name, error in failed.items())
         raise fx.CaseError(f"nothing can compute this case's outputs ({reasons})")
-    doubtful = _settlement((exact or answers)[0], answers, failed)
-    del doubtful.agreed[1:]
-    return doubtful
+    return _settlement((exact or answers)[:1], answers, failed)
 
 
-def _settlement(chosen: Answer, answers: Sequence[Answer], failed: dict[str, fx.SessionError]) -> Settlement:
-    agreed, differed = [chosen.witness.name], list[str]()
-    for answer in answers:
-        if answer is not chosen:
-            (agreed if _agree(chosen, answer) else differed).append(answer.witness.name)
+def _settlement(
+    agreeing: Sequence[Answer], answers: Sequence[Answer], failed: dict[str, fx.SessionError]
+) -> Settlement:
+    chosen, agreed = agreeing[0], [answer.witness.name for answer in agreeing]
+    others = [answer for answer in answers if answer.witness.name not in agreed]
+    differed = [answer.witness.name for answer in others if not _agree(chosen, answer)]
     return Settlement(chosen.outputs, chosen.tolerance, agreed, differed, failed)
 
 
@@ -102,7 +105,11 @@ def witnesses_of(
     from_oracle: Values | None,
     run: RunModel,
 ) -> Iterator[Witness]:
-    """The oracle, the engines, the engines in another type, and the engines on the function body."""
+    """The oracle, the engines, the engines in another type, and the engines on the function body.
+
+    An engine without a kernel for an operator runs its function body. So where there is an oracle,
+    the body can confirm only that.
+    """
     if from_oracle is not None:
         yield Witness(ORACLE, ORACLE, lambda: from_oracle)
     # The first is onnxruntime as consumers run it, which recording then runs without its optimizations.
@@ -119,8 +126,10 @@ def witnesses_of(
                 compute = partial(_run_retyped, partial(run, backend), model, inputs, code_of(dtype), code)
                 yield Witness(name, backend, compute, coarse=code_of(dtype) == TensorProto.DOUBLE)
     if body := stand_ins.with_function_body(model, case):
+        only_confirms = "" if from_oracle is None else ORACLE
         for backend in backends:
-            yield Witness(f"function body in {backend}", backend, partial(run, backend, body, inputs))
+            compute = partial(run, backend, body, inputs)
+            yield Witness(f"function body in {backend}", backend, compute, only_confirms=only_confirms)
 
 
 def _run_retyped(

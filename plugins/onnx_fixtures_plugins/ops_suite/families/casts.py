@@ -36,6 +36,8 @@ def _draw_source(case: fx.OperatorCase) -> Array:
     within = None
     if is_float(source) and is_integer(target):
         within = limits(target)
+        if source.name == "float8_e8m0fnu":  # It has no zero for a fraction to be cut to.
+            within = 1, within[1]
     elif target.name == "float8_e8m0fnu" and source.kind != "b":
         within = 2.0**-6, 2.0**100
     x = case.tensor("input", shape, within=within)
@@ -124,9 +126,8 @@ def _cast_family() -> fx.OperatorFamily:
         lambda saturate, type_of_output, type_of_target_type: (
             saturate is None or (type_of_output or type_of_target_type or "").startswith("float8")
         ),
-        lambda round_mode, type_of_output, type_of_target_type: (
-            round_mode is None or "float8e8m0" in (type_of_output, type_of_target_type)
-        ),
+        # CastLike has a `round_mode` too, but the function body that defines it does not pass that on.
+        lambda round_mode, type_of_output: round_mode is None or type_of_output == "float8e8m0",
     )
 
 
