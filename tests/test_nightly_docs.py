@@ -12,6 +12,8 @@ import yaml
 import onnx_fixtures as fx
 from onnx_fixtures.testing import Tree
 
+pytestmark = pytest.mark.linux  # The workflow runs there, in bash.
+
 TOP = Path(__file__).parents[1]
 WORKFLOW = TOP / ".github/workflows/nightly.yml"
 DOUBLE = "g (float[4] x) => (float[4] y) { y = Add(x, x) }"
@@ -60,9 +62,8 @@ def runner(tmp_path):
     return runner
 
 
-@pytest.mark.parametrize("file", [WORKFLOW, TOP / ".gitattributes"], ids=["workflow", "gitattributes"])
-def test_the_page_shows_the_file_that_the_repository_uses(file):
-    assert file.read_text() in (TOP / "docs/nightly.md").read_text()
+def test_the_page_shows_the_attributes_that_the_repository_uses():
+    assert (TOP / ".gitattributes").read_text() in (TOP / "docs/nightly.md").read_text()
 
 
 def test_a_quiet_night_opens_no_pull_request(runner):

@@ -43,7 +43,7 @@ jobs:
           exit "$status"
 
       # A failing case fails the job at the step above. The steps below still run.
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() && steps.refresh.outputs.reported }}
         with:
           name: reports

@@ -36,7 +36,7 @@ def cluster():
 
     small = {"object_store_memory": 100 * 2**20}
     nodes = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **small})
-    nodes.add_workers = lambda: nodes.add_node(num_cpus=2, **small)
+    nodes.add_workers = lambda **more: nodes.add_node(num_cpus=2, **small, **more)
     yield nodes
     nodes.shutdown()
 
@@ -49,10 +49,12 @@ def node(cluster):
         cluster.remove_node(each, allow_graceful=False)
 
 
-def start(cluster, tree, report):
-    command = [sys.executable, "-m", "onnx_fixtures", "run", tree.path, "--executor", "ray", "--json", report]
+def start(cluster, tree, report, executor="ray", **variables):
+    arguments = ["run", tree.path, "--executor", executor, "--json", report]
     return subprocess.Popen(
-        command, env=os.environ | {"RAY_ADDRESS": cluster.address}, stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "onnx_fixtures", *arguments],
+        env=os.environ | {"RAY_ADDRESS": cluster.address, **variables},
+        stdout=subprocess.DEVNULL,
     )
 
 
@@ -131,3 +133,41 @@ def test_no_cluster_is_misuse(cluster, tree, cli, tmp_path):
     )
     assert done.returncode == 2
     assert "no Ray cluster answers" in done.stderr
+
+
+# It notes the GPU that it was given, and then waits until the other case has too.
+MEETS_THE_OTHER = """
+import os, pathlib, time
+pathlib.Path({0!r}, {1!r}).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
+while len(os.listdir({0!r})) < 2:
+    time.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize(("gpus", "share", "given"), [(2, "", ["0", "1"]), (1, "0.5", ["0", "0"])])
+def test_each_case_gets_a_gpu_or_a_share_of_one(cluster, node, tree, tmp_path, gpus, share, given):
+    """Ray only counts the GPUs that a node declares, so none has to exist."""
+    cluster.add_workers(num_gpus=gpus)
+    (notes := tmp_path / "notes").mkdir()
+    for name in "test_a", "test_b":
+        tree.add(name, None, "timeout = 90", {"model.py": MEETS_THE_OTHER.format(str(notes), name) + SCRIPT})
+    process = start(cluster, tree, tmp_path / "r.json", "ray-gpu", ONNX_FIXTURES_RAY_GPUS=share)
+    assert [case["status"] for case in results(process, tmp_path / "r.json").values()] == ["built"] * 2
+    assert sorted(note.read_text() for note in notes.iterdir()) == given
+
+
+@pytest.mark.parametrize(
+    ("executor", "share", "words"),
+    [
+        ("ray-gpu", "", "no node of the Ray cluster has a CPU and the 1 GPU"),
+        ("ray-gpu", "1.5", "a whole number"),
+        ("ray-gpu", "half", "a whole number"),
+        ("ray", "1", "use --executor ray-gpu"),
+    ],
+)
+def test_a_gpu_that_cannot_be_had_is_misuse(cluster, tree, cli, executor, share, words):
+    tree.add("test_a", dense())
+    variables = {"RAY_ADDRESS": cluster.address, "ONNX_FIXTURES_RAY_GPUS": share}
+    done = cli("run", tree.path, "--executor", executor, env=os.environ | variables)
+    assert done.returncode == 2
+    assert words in done.stderr

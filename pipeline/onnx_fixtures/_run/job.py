@@ -1,11 +1,13 @@
 """A task as an executor sees it, which it may send anywhere that sees the same files."""
 
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from onnx_fixtures._api.executors import Outcome
 from onnx_fixtures._commands.task import Task
+from onnx_fixtures._os import interpreter
 from onnx_fixtures._run.pool import Pool
 
 _this_thread = threading.local()
@@ -26,8 +28,7 @@ class TaskJob:
         return self._task.memory
 
     def run(self, progress: Callable[[str], object] | None = None) -> Outcome:
-        if not hasattr(_this_thread, "pool"):
-            _this_thread.pool = Pool(1, verbose=self._task.settings.verbose)
+        pool = _pool_of_this_thread(self._task.settings.verbose)
         heard = {""}
 
         def tell(worker: str, doing: str) -> None:
@@ -36,11 +37,23 @@ class TaskJob:
                 progress(doing)
 
         try:
-            (outcome,) = _this_thread.pool.run([self._task], tell)
+            (outcome,) = pool.run([self._task], tell)
         except BaseException:
-            vars(_this_thread).pop("pool").close()
+            pool.close()
             raise
-        return outcome  # type: ignore[no-any-return]
+        return outcome
 
     def fail(self, message: str) -> Outcome:
         return self._task.fail(message)
+
+
+def _pool_of_this_thread(verbose: bool) -> Pool:
+    """Its worker is kept from job to job, unless the executor changes the environment, as for a GPU."""
+    surroundings = interpreter.surroundings(), verbose
+    if getattr(_this_thread, "surroundings", None) != surroundings:
+        if getattr(_this_thread, "pid", None) == os.getpid():
+            _this_thread.pool.close()
+        _this_thread.pool = Pool(1, verbose=verbose)
+        _this_thread.surroundings, _this_thread.pid = surroundings, os.getpid()
+    pool: Pool = _this_thread.pool
+    return pool

@@ -38,17 +38,18 @@ def _run(job: fx.Job, board: Any) -> fx.Outcome:
     return job.run(lambda doing: board.post.remote(worker, job.name, doing))
 
 
-def execute(execution: fx.Execution) -> Iterator[fx.Outcome]:
-    ours = not ray.is_initialized()
-    if ours:
+def execute(execution: fx.Execution, gpus: float) -> Iterator[fx.Outcome]:
+    """Each case asks for one CPU, and for `gpus` GPUs."""
+    is_our_connection = not ray.is_initialized()
+    if is_our_connection:
         _connect()
     running: dict[Any, fx.Job] = {}
     try:
-        yield from _schedule(execution, running)
+        yield from _schedule(execution, gpus, running)
     finally:
         for task in running:
             ray.cancel(task, force=True)
-        if ours:
+        if is_our_connection:
             ray.shutdown()
 
 
@@ -62,22 +63,30 @@ def _connect() -> None:
         signal.signal(signal.SIGTERM, handler)  # Ray's own would exit without writing the reports.
 
 
-def _schedule(execution: fx.Execution, running: dict[Any, fx.Job]) -> Iterator[fx.Outcome]:
+def _schedule(execution: fx.Execution, gpus: float, running: dict[Any, fx.Job]) -> Iterator[fx.Outcome]:
+    if gpus and not _suitable_nodes(gpus):
+        raise fx.UsageError(
+            f"no node of the Ray cluster has a CPU and the {gpus:g} GPU that each case asks for; "
+            "add one, or use --executor ray"
+        )
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     board = ray.remote(num_cpus=0, scheduling_strategy=here, max_restarts=-1)(_Board).remote()
-    task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_run)
-    waiting, looked, posts = deque(execution.jobs), 0.0, board.read.remote()
+    # A process that was given a GPU ends with its case, since only that frees the GPU's memory.
+    resources = {"num_gpus": gpus, "max_calls": 1} if gpus else {}
+    task = ray.remote(num_cpus=1, max_retries=_RETRIES, **resources)(_run)
+    waiting, posts = deque(execution.jobs), board.read.remote()
+    next_look = time.monotonic()
     while waiting or running:
-        if time.monotonic() - looked > _TICK:
-            nodes = [
-                node["Resources"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]
-            ]
-            window = execution.workers or max(4, 4 * int(sum(node["CPU"] for node in nodes)))
-            most = int(0.9 * max((node.get("memory", 0) for node in nodes), default=0))
-            posts, looked = _show(execution, board, posts, running), time.monotonic()
-        while waiting and len(running) < window:
+        if time.monotonic() >= next_look:
+            nodes = _suitable_nodes(gpus)
+            most_jobs = execution.workers or max(4, 4 * int(sum(node["CPU"] for node in nodes)))
+            most_memory = int(0.9 * max((node.get("memory", 0) for node in nodes), default=0))
+            posts = _show(execution, board, posts, running)
+            next_look = time.monotonic() + _TICK
+        while waiting and len(running) < most_jobs:
             job = waiting.popleft()
-            sized = task.options(memory=min(job.memory, most)) if min(job.memory, most) > _SMALL_JOB else task
+            memory = min(job.memory, most_memory)
+            sized = task.options(memory=memory) if memory > _SMALL_JOB else task
             running[sized.remote(job, board)] = job
         for done in ray.wait(list(running), timeout=_TICK)[0]:
             job = running.pop(done)
@@ -85,6 +94,12 @@ def _schedule(execution: fx.Execution, running: dict[Any, fx.Job]) -> Iterator[f
                 yield ray.get(done)
             except ray.exceptions.RayError as error:
                 yield job.fail(f"Ray could not run it: {' '.join(str(error).split())[-400:]}")
+
+
+def _suitable_nodes(gpus: float) -> list[dict[str, float]]:
+    """The resources of each node that could run a case."""
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [node for node in alive if "CPU" in node and node.get("GPU", 0) >= gpus]
 
 
 def _show(execution: fx.Execution, board: Any, posts: Any, running: dict[Any, fx.Job]) -> Any:
