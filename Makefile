@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-oldest test-browser test-installed test-ray test-real test-slow bench bench-inputs bench-large
+.PHONY: demo test lint test-oldest test-browser test-installed test-ray test-windows test-real test-slow bench bench-inputs bench-large
 
 demo: $(VENV)/.base
 	$(BIN)/onnx-fixtures run testcases --out build
@@ -38,6 +38,11 @@ $(VENV)-oldest/.base: pyproject.toml
 # Ray looks up outside addresses as it starts, so it gets a network of loopback alone.
 test-ray: $(VENV)/.dev $(VENV)/.ray
 	unshare --net --map-root-user sh -c 'ip link set lo up && exec $(BIN)/pytest -m ray'
+
+# A Windows Python under Wine; docs/platforms.md says what that needs. Give pytest's arguments as TESTS.
+test-windows: $(VENV)/.dev
+	PYTHON=$(BIN)/python .ci/wine-python -m pytest $(TESTS)
+	$(BIN)/pytest -m wine
 
 bench: $(VENV)/.base
 	$(BIN)/python benchmarks/speed.py

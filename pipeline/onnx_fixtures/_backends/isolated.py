@@ -19,7 +19,7 @@ from onnx_fixtures._api.model import Model
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends import in_helper
 from onnx_fixtures._backends.in_helper import SessionRequest
-from onnx_fixtures._os import interpreter, process
+from onnx_fixtures._os import interpreter, paths, process
 from onnx_fixtures._os.helper import Helper, WorkerError
 from onnx_fixtures._recipes.recipe import Defaults
 from onnx_fixtures._recipes.registry import PluginSet
@@ -49,7 +49,7 @@ def open_session(
     SessionError, and a backend that is missing or an option that it does not have raises UsageError.
     """
     _check_limits(timeout, memory)
-    home, plugins = os.path.realpath(os.curdir if tree is None else tree), PluginSet()
+    home, plugins = paths.realpath(os.curdir if tree is None else tree), PluginSet()
     if tree is not None:
         if not os.path.isdir(home):
             raise UsageError(f"the tree {os.fspath(tree)} is not a folder")

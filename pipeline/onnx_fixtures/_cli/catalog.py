@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 import click
+
+from onnx_fixtures._os import paths
 
 if TYPE_CHECKING:
     from onnx_fixtures._recipes.registry import Registry
@@ -22,7 +23,7 @@ def _registry(path: str, no_tree_code: bool) -> Registry:
     from onnx_fixtures._recipes.recipe import Defaults
     from onnx_fixtures._recipes.registry import load_registry
 
-    return load_registry(Defaults(tree_code=not no_tree_code).at(os.path.realpath(path)).plugins)
+    return load_registry(Defaults(tree_code=not no_tree_code).at(paths.realpath(path)).plugins)
 
 
 @click.command()

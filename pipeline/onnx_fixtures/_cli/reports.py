@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onnx_fixtures._api.errors import UsageError, explain
+from onnx_fixtures._os import paths
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -100,6 +101,6 @@ def merge(reports: tuple[str, ...], no_tree_code: bool, verbose: bool, **options
     from onnx_fixtures._run.merging import merge_reports
 
     files = ReportFiles(options)
-    plugins = PluginSet() if no_tree_code else Defaults(tree_code=True).at(os.getcwd()).plugins
+    plugins = PluginSet() if no_tree_code else Defaults(tree_code=True).at(paths.realpath(".")).plugins
     files.bind([load_registry(plugins)])
     conclude(merge_reports(reports), files, Lines(by_path=False, verbose=verbose))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._formats.layout import HIDDEN
+from onnx_fixtures._os import files
 
 
 def replace_file(path: str | os.PathLike[str], data: bytes) -> None:
@@ -29,7 +30,7 @@ def _replace(path: str, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, path)
+        files.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(temporary)

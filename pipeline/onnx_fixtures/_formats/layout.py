@@ -9,6 +9,8 @@ import msgspec
 
 from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._api.results import Tolerance
+from onnx_fixtures._os.files import is_link
+from onnx_fixtures._os.paths import is_reserved
 
 Role = Literal["input", "output"]
 
@@ -54,7 +56,7 @@ def list_folder(folder: str) -> Listing:
     for entry in entries:
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
             subfolders.append(entry.name)
-            if entry.is_symlink():
+            if is_link(entry):
                 listing.links.append(entry.name)
         elif not entry.name.startswith("."):
             listing.files.append(entry.name)
@@ -124,3 +126,5 @@ def check_name(name: str, where: str, depth: int = 2) -> None:
     """Refuse a name that could reach outside its case, or that the pipeline must never own."""
     if _UNSAFE.search(f"/{name}/") or name.count("/") >= depth or name in (RECIPE, DEFAULTS, LOCK):
         raise CaseError(f"{where} names {name!r}, which is outside the case or not the pipeline's to write")
+    if is_reserved(name):
+        raise CaseError(f"{where} names {name!r}, which Windows does not allow for a file; rename it")

@@ -15,6 +15,7 @@ def create(path: str) -> int:
 
 if sys.platform == "win32":
     from onnx_fixtures._os import win32_files
+    from onnx_fixtures._os.paths import check_length
 
     stat = win32_files.stat
 
@@ -26,8 +27,12 @@ if sys.platform == "win32":
 
     def check_replaceable(paths: Iterable[str]) -> None:
         for path in paths:
+            check_length(path)
             with contextlib.suppress(FileNotFoundError):
                 win32_files.wait_until_closed(path)
+
+    def is_link(entry: os.DirEntry[str]) -> bool:
+        return entry.is_symlink() or entry.stat(follow_symlinks=False).st_reparse_tag == win32_files.JUNCTION
 
     def sync(path: str) -> None:
         if not os.path.isdir(path):  # Windows cannot flush a folder. NTFS keeps a journal of names.
@@ -51,6 +56,10 @@ else:
 
         Call this before the first of several changes, so that none is made unless all can be.
         """
+
+    def is_link(entry: os.DirEntry[str]) -> bool:
+        """On Windows, a junction is a link too."""
+        return entry.is_symlink()
 
     def sync(path: str) -> None:
         """Wait until a file's bytes, or a folder's names, would survive a loss of power."""

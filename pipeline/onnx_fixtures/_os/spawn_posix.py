@@ -1,11 +1,13 @@
 """Workers on macOS and the BSDs, where system libraries do not survive a fork: each is a new interpreter."""
 
+import contextlib
+import os
+import signal
 import socket
 import subprocess
 from multiprocessing.connection import Connection
 
 from onnx_fixtures._os import interpreter, process
-from onnx_fixtures._os.template_process import kill_group
 
 # It waits in the worker's process group for its input to close, which happens however the owner ends.
 _GUARD = 'read line; rm -rf -- "$1"; kill -s KILL 0'
@@ -50,3 +52,8 @@ class SpawnedProcess:
     def close(self) -> None:
         self._process.wait()
         self._guard.communicate()
+
+
+def kill_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)

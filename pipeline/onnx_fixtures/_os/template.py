@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from multiprocessing.connection import Connection
 
 from onnx_fixtures._os import interpreter, template_process
-from onnx_fixtures._os.template_process import Fork, Import, kill_group
+from onnx_fixtures._os.spawn_posix import kill_group
+from onnx_fixtures._os.template_process import Fork, Import
 
 # Variables that take effect as a process starts or imports a library. Workers get the others as they start.
 _READ_AT_START = (

@@ -5,6 +5,7 @@ holds, and when that closes, however the owner ended, the worker is killed and i
 """
 
 import contextlib
+import fcntl
 import gc
 import importlib
 import os
@@ -19,6 +20,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from onnx_fixtures._os import interpreter, process
+from onnx_fixtures._os.spawn_posix import kill_group
 
 MESSAGE_BYTES = 2**16
 _IDLE_SECONDS = 60
@@ -66,6 +68,7 @@ class _Template:
         self._children: dict[socket.socket, _Child] = {}
         self._prepared: set[bytes] = set()
         self._may_fork: bool | None = None
+        self._sign_of_life = os.pipe()  # Nothing is written to it. It closes when this process ends.
         self._child_ended, self._signals = socket.socketpair()
         self._signals.setblocking(False)
         signal.set_wakeup_fd(self._signals.fileno(), warn_on_full_buffer=False)
@@ -149,6 +152,7 @@ class _Template:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for each in *self._children, self._child_ended, self._signals, self._requests, self._lifeline:
             each.close()
+        _die_with_template(*self._sign_of_life)
         if output is not None:
             process.redirect_output(output)
             os.close(output)
@@ -179,9 +183,18 @@ class _Template:
         owner.close()
 
 
-def kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
+def _die_with_template(reading: int, writing: int) -> None:
+    """Have the kernel kill this process group once the template has ended, and so cannot do it.
+
+    Ray, for one, kills a cancelled task together with its direct children.
+    """
+    own = os.open(f"/proc/self/fd/{reading}", os.O_RDONLY | os.O_NONBLOCK)  # Its settings are not shared.
+    os.set_inheritable(own, True)
+    fcntl.fcntl(own, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(own, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(own, fcntl.F_SETFL, os.O_ASYNC)
+    os.close(reading)
+    os.close(writing)
 
 
 def _adopt(descriptor: int) -> socket.socket:

@@ -27,6 +27,12 @@ for _name, (_result, *_arguments) in _SIGNATURES.items():
     getattr(kernel32, _name).argtypes = _arguments
 
 
+def has_long_paths() -> bool:
+    """Whether this process may use paths past MAX_PATH. Wine has no such limit, and lacks the function."""
+    ask = getattr(ctypes.WinDLL("ntdll"), "RtlAreLongPathsEnabled", None)
+    return ask is None or bool(ask() & 0xFF)  # It gives a BOOLEAN, which is one byte.
+
+
 def check(result: Any) -> Any:
     """A function's result, or its error as an OSError."""
     if not result:

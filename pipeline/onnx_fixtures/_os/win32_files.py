@@ -16,6 +16,8 @@ assert sys.platform == "win32"
 
 from onnx_fixtures._os.win32 import check, kernel32  # noqa: E402
 
+JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT
+
 _READ_ATTRIBUTES, _DELETE, _GENERIC_READ = 0x80, 0x10000, 0x80000000
 _SHARE_ALL = 0x7
 _OPEN_EXISTING, _OPEN_ALWAYS = 3, 4
@@ -62,7 +64,7 @@ def stat(path: str | os.PathLike[str]) -> os.stat_result:
     named = {name: getattr(status, name) for name in ("st_atime", "st_mtime", "st_atime_ns", "st_mtime_ns")}
     named |= {"st_ctime": changed / 1e9, "st_ctime_ns": changed}
     numbered = status.st_mode, status.st_ino % 2**64, *status[2:9], changed // 10**9
-    return os.stat_result(numbered, named)  # type: ignore[call-arg]
+    return os.stat_result(numbered, named)
 
 
 def patiently(change: Callable[[], object], path: str) -> None:

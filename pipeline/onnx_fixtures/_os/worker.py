@@ -211,13 +211,13 @@ class Worker:
 
 def wait_for_any(workers: list[Worker], seconds: float) -> list[Worker]:
     """Those of the workers that have spoken, as soon as there is one."""
-    if sys.platform == "win32":
-        # Windows waits for at most 63 things at once.
+    if sys.platform != "linux":
+        # Windows waits for at most 63 things at once, and some Pythons for macOS lack `select.poll`.
         for start in range(0, len(workers), 60):
             some = {worker.connection: worker for worker in workers[start : start + 60]}
             ready = wait(list(some), seconds if len(workers) <= 60 else min(seconds, 0.005))
             if ready:
-                return [some[connection] for connection in ready]
+                return [worker for connection, worker in some.items() if connection in ready]
         return []
     by_descriptor = {worker.connection.fileno(): worker for worker in workers}
     poll = select.poll()

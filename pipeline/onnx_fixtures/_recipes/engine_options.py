@@ -8,6 +8,7 @@ from msgspec import inspect
 
 from onnx_fixtures._api.engines import Engine
 from onnx_fixtures._api.errors import UsageError
+from onnx_fixtures._os import paths
 from onnx_fixtures._recipes.recipe import Located
 from onnx_fixtures._recipes.registry import Registry
 from onnx_fixtures._recipes.tables import NoOptions, did_you_mean
@@ -39,7 +40,7 @@ def located(value: Any) -> Any:
         return [located(item) for item in value]
     if isinstance(value, str | os.PathLike) and not isinstance(value, Located):
         value = Located(os.fspath(value))
-        value.folder = os.getcwd()
+        value.folder = paths.abspath(".")
     return value
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onnx_fixtures._api.engines import Engine
 from onnx_fixtures._api.errors import CaseError, UsageError
+from onnx_fixtures._os import paths
 from onnx_fixtures._recipes.engine_options import located, options_for
 from onnx_fixtures._recipes.recipe import Defaults, Recipe, resolve
 from onnx_fixtures._recipes.registry import Registry, load_registry
@@ -52,7 +53,7 @@ def find_engines(
 
     `options` is a table, or a list of `KEY=VALUE` texts. Misuse raises UsageError.
     """
-    recipe = Defaults(tree_code=tree_code).at(os.path.realpath(path))
+    recipe = Defaults(tree_code=tree_code).at(paths.realpath(path))
     flags = EngineFlags(backend, command, options, rtol, atol)
     engines = tuple(engine for engine in choose_engines(flags, [recipe], tree_code) if engine.backend)
     for engine in engines:
@@ -97,11 +98,11 @@ def check_engine(engine: Engine, recipe: Recipe) -> None:
 
 
 def refuse_redefinitions(
-    engines: Sequence[Engine], recipes: Sequence[Recipe], files: Mapping[str, Recipe], paths: Sequence[str]
+    engines: Sequence[Engine], recipes: Sequence[Recipe], files: Mapping[str, Recipe], roots: Sequence[str]
 ) -> None:
     """An engine has one setting for a whole check, so a pipeline.toml below PATH cannot change it."""
     for file, recipe in files.items():
-        if not any(file.startswith(os.path.join(path, "")) for path in paths):
+        if not any(paths.contains(root, file) for root in roots):
             continue
         for engine in engines:
             below = _table(engine.name, [recipe])
@@ -174,7 +175,7 @@ def _with_known_files(engines: list[Engine], files: list[StrPath]) -> list[Engin
         )
     if files:
         engines = [replace(e, known=os.fspath(file)) for e, file in zip(engines, files, strict=True)]
-    paths = [os.path.realpath(engine.known) for engine in engines if engine.known]
-    if len(set(paths)) < len(paths):
+    known = [paths.realpath(engine.known) for engine in engines if engine.known]
+    if len(set(known)) < len(known):
         raise UsageError("two engines have the same file of known failures; give each its own")
     return engines

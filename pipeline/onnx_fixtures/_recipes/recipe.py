@@ -13,6 +13,7 @@ from msgspec import Struct
 from onnx_fixtures._api.errors import CaseError, UsageError
 from onnx_fixtures._api.limits import MAX_RECIPE_BYTES, MAX_RECIPE_NESTING
 from onnx_fixtures._formats.layout import DEFAULTS
+from onnx_fixtures._os import paths
 from onnx_fixtures._recipes.registry import PluginSet, load_registry, local_plugin
 from onnx_fixtures._recipes.tables import TreeKeys, parse_table, pick
 
@@ -62,7 +63,7 @@ class Defaults:
         return self._known[folder]
 
     def _find(self, folder: str) -> Recipe:
-        path, above = os.path.join(folder, DEFAULTS), os.path.dirname(folder)
+        path, above = paths.join(folder, DEFAULTS), os.path.dirname(folder)
         at_top = above == folder or os.path.lexists(os.path.join(folder, ".git"))
         if not os.path.isfile(path):
             return Recipe() if at_top else self.at(above)
@@ -121,7 +122,7 @@ def resolve(text: str, folder: str) -> str:
     """The path that a string means: relative to its recipe, or else to `folder`. Windows slashes work."""
     if "\0" in text:
         raise CaseError(f"the path {str(text)!r} holds a NUL character; remove it")
-    return os.path.normpath(os.path.join(getattr(text, "folder", folder), text.replace("\\", "/")))
+    return paths.normpath(os.path.join(getattr(text, "folder", folder), text.replace("\\", "/")))
 
 
 def plain(value: Any, home: str = "") -> Any:
@@ -131,7 +132,7 @@ def plain(value: Any, home: str = "") -> Any:
     if isinstance(value, list):
         return [plain(item, home) for item in value]
     if home and isinstance(value, Located) and value.folder != home and "." in value:
-        return f"{os.path.relpath(value.folder, home)}/{value}"
+        return f"{paths.relpath(value.folder, home)}/{value}"
     return str(value) if isinstance(value, Located) else value
 
 

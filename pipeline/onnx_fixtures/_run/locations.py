@@ -10,6 +10,8 @@ from onnx_fixtures._os import paths
 from onnx_fixtures._recipes.recipe import Recipe
 from onnx_fixtures._tree.state import CaseSpec
 
+_ROOM_FOR_FILES = 40  # For a value file in its data set, or one of our temporary files.
+
 
 class Location(NamedTuple):
     """A case or a group.
@@ -47,6 +49,13 @@ class Location(NamedTuple):
     def spec(self, recipe: Recipe, context: str, home: str = "", **flags: Any) -> CaseSpec:
         return CaseSpec(**self._asdict(), home=home or self.folder, recipe=recipe, context=context, **flags)
 
+    def refuse_long_paths(self) -> None:
+        try:
+            for folder in self.folder, self.target:
+                paths.check_length(folder, room=_ROOM_FOR_FILES)
+        except OSError as error:
+            raise CaseError(error.strerror) from error
+
     def refuse_links(self) -> None:
         if paths.realpath(self.target) != self.target:
             raise CaseError(f"{self.target} lies behind a link, and nothing is written through links")
@@ -63,7 +72,7 @@ def roots_of(given: Sequence[str], out: str | None) -> list[Location]:
         folder = target = paths.realpath(path)
         if out is not None:
             target = paths.realpath(out)
-            if _contains(folder, target) or _contains(target, folder):
+            if paths.contains(folder, target) or paths.contains(target, folder):
                 raise UsageError(f"--out {out} overlaps {path}; choose a folder outside it")
             if os.path.exists(target) and not os.path.isdir(target):
                 raise UsageError(f"--out {out} is not a folder")
@@ -71,7 +80,3 @@ def roots_of(given: Sequence[str], out: str | None) -> list[Location]:
                 target = paths.join(target, os.path.basename(folder))
         roots.append(Location(".", paths.normpath(path), folder, target))
     return roots
-
-
-def _contains(outer: str, inner: str) -> bool:
-    return paths.join(inner, "").startswith(paths.join(outer, ""))

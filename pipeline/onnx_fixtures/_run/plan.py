@@ -219,6 +219,7 @@ class Planner:
             return failure
 
     def _expand(self, location: Location, listing: Listing) -> list[_Item]:
+        location.refuse_long_paths()
         own_lock = read_lock(location.folder) if LOCK in listing.files else None
         if own_lock and own_lock.standalone:
             return self._plan_standalone(location, listing, own_lock)
@@ -298,6 +299,7 @@ class Planner:
             return recalled
         recipe, paths = group.recipe, [*group.paths, *paths_in(params)]
         try:
+            location.refuse_long_paths()
             location.refuse_links()
             own_recipe = f"{location.folder}/{RECIPE}"
             if os.path.lexists(own_recipe):

@@ -66,7 +66,7 @@ class Case:
         lock = read_lock(str(folder))
         if lock and lock.standalone:
             return HostKeys(timeout=lock.standalone.timeout)
-        tables = dict(Defaults(tree_code=True).at(str(folder)).tables)  # This reads recipes and runs nothing.
+        tables = dict(Defaults(tree_code=True).at(folder.as_posix()).tables)  # This runs none of their code.
         for home in (folder.parent, folder) if lock and lock.group else (folder,):
             if (home / layout.RECIPE).is_file():
                 tables |= read_recipe(str(home / layout.RECIPE))

@@ -46,6 +46,7 @@ def discover(root: str, recall: Callable[[str, str], Any] | None = None) -> Iter
             yield Found(folder, name, Listing(), known=known)
             continue
         try:
+            paths.check_length(folder, room=len("/*"))
             listing = list_folder(folder)
         except OSError as error:
             yield Found(folder, name, Listing(), f"cannot read the folder: {error.strerror}")
@@ -60,5 +61,5 @@ def discover(root: str, recall: Callable[[str, str], Any] | None = None) -> Iter
                 continue
             if child not in listing.links:
                 pending.append((path, child_name))
-            elif not f"{folder}/".startswith(paths.join(real := paths.realpath(path), "")):
+            elif not paths.contains(real := paths.realpath(path), folder):
                 links.append((real, child_name))  # A link to a folder above would lead in a circle.

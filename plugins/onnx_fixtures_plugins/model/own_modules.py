@@ -107,4 +107,5 @@ def _is_being_imported(name: str) -> bool:
 
 
 def _is_within(path: str, folders: list[str]) -> bool:
-    return path.startswith(tuple(os.path.join(folder, "") for folder in folders))
+    prefixes = tuple(os.path.normcase(os.path.join(folder, "")) for folder in folders)
+    return os.path.normcase(path).startswith(prefixes)

@@ -36,5 +36,5 @@ def _gpus_for_each_case() -> float:
     except ValueError:
         gpus = 0.0
     if not (_SMALLEST_SHARE <= gpus < 1 or (gpus >= 1 and gpus.is_integer())):
-        raise fx.UsageError(f"{_GPUS} is {text!r}; give a whole number of GPUs, or a share of one such as 0.25")
+        raise fx.UsageError(f"{_GPUS} is {text!r}; give a whole number of GPUs, or a share such as 0.25")
     return gpus
