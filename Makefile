@@ -5,7 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint test-oldest test-browser test-installed test-ray test-windows test-real test-slow bench bench-inputs bench-large
+.PHONY: demo gate lint test test-browser test-conformance test-engines test-installed test-oldest test-ray
+.PHONY: test-real test-slow test-windows bench bench-inputs bench-large
 
 demo: $(VENV)/.base
 	$(BIN)/onnx-fixtures run testcases --out build
@@ -17,11 +18,21 @@ lint: $(VENV)/.dev $(VENV)/.tract
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy examples/quantize/quantize.py examples/tract-backend/onnx_fixtures_tract.py
+	$(BIN)/mypy examples/quantize/quantize.py examples/tract-backend/onnx_fixtures_tract.py examples/command-engine/engine.py
 	$(BIN)/lint-imports --no-logo
 
+# Engines held to their known failures. `make gate GATE=--update-known` rewrites those.
+GATE ?= --strict
+gate: $(VENV)/.tract
+	$(BIN)/onnx-fixtures check testcases --backend tract --known gates/tract-testcases.toml $(GATE)
+	$(BIN)/onnx-fixtures run gates/node --out build-gates/node
+	$(BIN)/onnx-fixtures check build-gates/node --backend tract --known gates/tract-node.toml $(GATE)
+	$(BIN)/onnx-fixtures check testcases --known gates/command-testcases.toml $(GATE) \
+		--command '$(BIN)/python examples/command-engine/engine.py {model} {inputs} {outputs}'
+
 test-real: $(VENV)/.exporters
-test-browser test-installed test-real test-slow: $(VENV)/.dev
+test-conformance test-engines test-real: $(VENV)/.opencv $(VENV)/.openvino $(VENV)/.tract
+test-browser test-conformance test-engines test-installed test-real test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m $(@:test-%=%)
 
 # The tests, with each dependency at the lowest version that pyproject.toml admits.
@@ -64,6 +75,6 @@ $(VENV)/.dev $(VENV)/.exporters $(VENV)/.ray: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@
 
-$(VENV)/.tract: $(VENV)/.base
-	$(INSTALL) tract
+$(VENV)/.opencv $(VENV)/.openvino $(VENV)/.tract: $(VENV)/.%: $(VENV)/.base
+	$(INSTALL) --editable '.[$*]'
 	touch $@

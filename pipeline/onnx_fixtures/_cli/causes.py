@@ -63,7 +63,8 @@ def _reason(case: CaseResult) -> str:
     if case.drifts:
         return _NON_FINITE if became_non_finite(case) else ""
     text = _REFUSAL.sub(r"\1", _DATA_SET.sub("", case.message)).partition("; ")[0]
-    names = [*(operator.rpartition(".")[2] for operator in case.operators), *case.types]
+    names = [*case.operators, *(operator.rpartition(".")[2] for operator in case.operators), *case.types]
+    names.sort(key=len, reverse=True)
     if names:
         text = re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", "…", text)
     text = re.sub(r"…([ ,-]*…)+", "…", _PARTICULARS.sub("…", text))

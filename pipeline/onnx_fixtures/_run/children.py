@@ -56,6 +56,8 @@ def children_of(
     setup = setup_for(recipe)
     source = _suite_source(setup)
     if source is None:
+        if "constants" in recipe.own.get("suite", {}):
+            raise CaseError("[suite] constants needs a suite, such as onnx:node, as the [model] source")
         if not setup.keys.matrix:
             return None
         params = matrix.combinations(setup.keys.matrix)

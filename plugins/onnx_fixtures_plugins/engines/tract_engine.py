@@ -120,6 +120,8 @@ def _is_fixed(slot: ValueInfoProto) -> bool:
 
 def _shorten(message: str) -> str:
     """Its messages are a chain from the step that failed down to the reason, which goes first here."""
+    if missing := re.search(r"Unimplemented\(([\w.]+)\)", message):
+        return f"unimplemented operator {missing[1]}"
     step, _, chain = message.partition("Stack backtrace:")[0].partition("Caused by:")
     reasons = re.split(r"\n\s*\d+: ", chain)
     reason = reasons[-1].strip()

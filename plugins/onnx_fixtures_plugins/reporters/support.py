@@ -5,7 +5,7 @@ A case counts for every operator in its model. A known failure is a failure here
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_fixtures as fx
 
@@ -16,6 +16,7 @@ class Support:
 
     `causes` counts the failures, the commonest first. `types` and `opsets` are those with which every case
     fails. They are empty where no case passes, since nothing then sets them apart.
+    `alone` is for the cases that have no other operator, where there are both such cases and others.
     """
 
     passed: int
@@ -23,6 +24,7 @@ class Support:
     causes: dict[str, int]
     types: tuple[str, ...]
     opsets: tuple[int, ...]
+    alone: "Support | None" = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def support_table(report: fx.Report) -> SupportTable:
         versions={engine: _versions(cases) for engine, cases in by_engine.items()},
         totals={engine: _support(cases) for engine, cases in by_engine.items()},
         operators={
-            operator: {engine: _support(cases) for engine, cases in by_operator[operator].items()}
+            operator: {engine: _of_operator(cases) for engine, cases in by_operator[operator].items()}
             for operator in sorted(by_operator, key=lambda name: ("." in name, name))
         },
     )
@@ -56,8 +58,14 @@ def support_table(report: fx.Report) -> SupportTable:
 def what_fails(support: Support) -> str:
     """The failures in a few words, such as `2 unsupported; fails with int4, opset 25`."""
     causes = ", ".join(f"{count:,} {cause}" for cause, count in support.causes.items())
-    traits = [*support.types, *(f"opset {opset}" for opset in support.opsets)]
-    return f"{causes}; fails with {', '.join(traits)}" if traits else causes
+    parts = [causes]
+    if support.alone and causes:
+        # Another operator may be what fails a larger model, so only these cases can blame a type or opset.
+        support = support.alone
+        parts.append(f"alone {support.passed:,}/{support.tried:,}")
+    if traits := [*support.types, *(f"opset {opset}" for opset in support.opsets)]:
+        parts.append(f"fails with {', '.join(traits)}")
+    return "; ".join(parts)
 
 
 def _was_tried(case: fx.CaseResult) -> bool:
@@ -66,6 +74,12 @@ def _was_tried(case: fx.CaseResult) -> bool:
 
 def _versions(cases: Iterable[fx.CaseResult]) -> str:
     return ", ".join(sorted({case.backend_version for case in cases} - {"", "unknown"}))
+
+
+def _of_operator(cases: Sequence[fx.CaseResult]) -> Support:
+    alone = [case for case in cases if len(case.operators) == 1]
+    support = _support(cases)
+    return replace(support, alone=_support(alone)) if 0 < len(alone) < len(cases) else support
 
 
 def _support(cases: Sequence[fx.CaseResult]) -> Support:

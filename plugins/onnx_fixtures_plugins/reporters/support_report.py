@@ -8,7 +8,7 @@ from .wording import INTERRUPTED
 
 _LEGEND = (
     "Each cell gives the cases that passed, out of those tried, and the causes of the other ones. "
-    "A case counts for every operator in its model. "
+    'A case counts for every operator in its model, and "alone" counts the cases that have no other one. '
     '"Fails with" names the input and output types, and the opsets, with which no case passed.'
 )
 

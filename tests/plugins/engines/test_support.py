@@ -47,11 +47,16 @@ def test_it_names_the_types_and_opsets_with_which_nothing_passes():
     text = table(
         result(("Cast",)),
         result(("Cast",), "unsupported", ("float32", "int4"), 25),
-        result(("Cast", "Pad"), "wrong-values", opset=11),
+        result(("Cast",), "wrong-values", opset=11),
         result(("Cast",), "unsupported", ("float32",)),
     )
     assert rows(text)["Cast"] == ["1/4 (2 unsupported, 1 wrong-values; fails with int4, opset 11)"]
-    assert rows(text)["Pad"] == ["0/1 (1 wrong-values)"]
+
+
+def test_a_larger_model_counts_for_each_operator_and_blames_no_type_or_opset():
+    text = table(result(("Abs",)), result(("Abs", "Expm1"), "unsupported", ("float16",), 29))
+    assert rows(text)["Abs"] == ["1/2 (1 unsupported; alone 1/1)"]
+    assert rows(text)["Expm1"] == ["0/1 (1 unsupported)"]
 
 
 def test_a_case_that_the_engine_never_got_is_not_counted():
