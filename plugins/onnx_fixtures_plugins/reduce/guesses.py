@@ -7,6 +7,7 @@ from itertools import islice
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce.failures import WRONG_RESULTS, Failure
 from onnx_fixtures_plugins.reduce.trials import Trials
+from onnx_fixtures_plugins.subgraphs.lookups import with_small_tables
 from onnx_fixtures_plugins.subgraphs.models import runnable
 from onnx_fixtures_plugins.subgraphs.nodes import results
 from onnx_fixtures_plugins.subgraphs.piece import Piece
@@ -18,6 +19,7 @@ _MOST_GUESSES = 5
 _GROWTH = 4
 # How much of a model's results one run may expose.
 _WINDOW_BYTES = 128 * 2**20
+_FIRST_WINDOW_NODES = 128
 
 
 def suspects(piece: Piece, failure: Failure, trials: Trials) -> Iterator[list[int]]:
@@ -38,14 +40,19 @@ def _named_nodes(piece: Piece, message: str) -> Iterator[int]:
 
 
 def _surroundings(piece: Piece, index: int) -> Iterator[list[int]]:
-    """Ever more nodes around one. An engine names the node where it stopped, and the cause is often near."""
-    count = _GROWTH
-    while count < len(piece.nodes):
-        near = piece.nearest(index, count)
-        yield near
-        if len(near) < count:
-            return
-        count *= _GROWTH
+    """Ever more nodes before one, and then around it.
+
+    An engine names the node where it stopped, and the cause is often near.
+    """
+    for step in piece.feeders, piece.neighbours:
+        count = _GROWTH
+        while count < len(piece.nodes):
+            near = piece.nearest(index, count, step)
+            if len(near) > 1:
+                yield near
+            if len(near) < count:
+                break
+            count *= _GROWTH
 
 
 def _named_operators(piece: Piece, message: str) -> Iterator[int]:
@@ -74,16 +81,17 @@ def _parting_nodes(piece: Piece, failure: Failure, trials: Trials) -> Iterator[i
 
 
 def _windows(piece: Piece, indices: list[int]) -> Iterator[list[int]]:
+    """Ever longer runs of nodes. Models repeat their layers, so a wrong kernel mostly shows in the first."""
     window: list[int] = []
-    total = 0
+    total, most_nodes = 0, _FIRST_WINDOW_NODES
     for index in indices:
         node = piece.nodes[index]
         if node.op_type == "Constant":
             continue
         size = sum(size_of(piece.values[name]) for name in results(node))
-        if window and total + size > _WINDOW_BYTES:
+        if window and (total + size > _WINDOW_BYTES or len(window) == most_nodes):
             yield window
-            window, total = [], 0
+            window, total, most_nodes = [], 0, most_nodes * _GROWTH
         window.append(index)
         total += size
     if window:
@@ -92,8 +100,9 @@ def _windows(piece: Piece, indices: list[int]) -> Iterator[list[int]]:
 
 def _exposed_results(piece: Piece, window: list[int], trials: Trials) -> Mapping[str, fx.Value]:
     """An engine may refuse a model with so many outputs. Then there is no guess."""
+    nodes = [piece.nodes[index] for index in window]
     try:
-        with runnable(exposed(piece, [piece.nodes[index] for index in window], piece.values)) as model:
+        with runnable(with_small_tables(exposed(piece, nodes, piece.values))) as model:
             return trials.run_engine(model)
     except fx.CaseError:
         return {}

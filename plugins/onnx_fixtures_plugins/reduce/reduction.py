@@ -2,14 +2,16 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import onnx
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce import shrinking
+from onnx_fixtures_plugins.reduce.bypassing import without_carriers
 from onnx_fixtures_plugins.reduce.failures import Failure, case_failure, symptom_of
 from onnx_fixtures_plugins.reduce.repeats import Repeats, count_repeats
 from onnx_fixtures_plugins.reduce.search import Excuse, Search
@@ -72,10 +74,11 @@ class Reduction:
         self.was_interrupted = False
 
     def run(self, budget: float) -> Result:
-        """Search for `budget` seconds at most, counted from when the whole graph has been seen to fail."""
+        """Search for `budget` seconds at most, not counting the runs of the whole graph."""
         failure = self._original_failure()
+        data_set = next(one for one in self._case.data_sets if one.name == failure.data_set)
         started = time.monotonic()
-        reference = self._choose_reference()
+        reference, whole = self._real_values(data_set)
         reference_seconds = time.monotonic() - started
         symptom = symptom_of(failure, self._case.model.proto)
         trials = Trials(self._engine, self._runner, reference, symptom, self._say)
@@ -86,8 +89,6 @@ class Reduction:
         }
         if failure.cause == "timeout":
             trials.runner = self._impatient_runner(reference_seconds)
-        data_set = next(one for one in self._case.data_sets if one.name == failure.data_set)
-        whole = whole_piece(self._case, data_set, trials.run_reference)
 
         unfinished = ""
         try:
@@ -122,24 +123,41 @@ class Reduction:
         self._say(f"{failure.cause} in {failure.data_set}: {failure}")
         return failure
 
-    def _choose_reference(self) -> Runner:
-        """A backend that gives the stored outputs. It supplies the right value of every tensor."""
+    def _real_values(self, data_set: fx.DataSet) -> tuple[Runner, Piece]:
+        """A backend that gives the stored outputs, and the graph with its value for every tensor."""
+        self._say(f"computing the real values of {counted(len(self._case.model.proto.graph.node), 'node')}")
         problems = []
         for runner in recording_runners(self._case, self._tree_code):
+            whole = whole_piece(self._case, data_set, partial(self._run_reference, runner))
             try:
-                failure, version = case_failure(self._case, runner, self._case.tolerance)
+                if self._ends_as_stored(whole, data_set):
+                    return runner, whole
+                # Random numbers and fusions come out otherwise when the nodes run a few at a time.
+                failure, self._versions["reference"] = case_failure(self._case, runner, self._case.tolerance)
             except fx.UsageError as error:  # The backend in the lock is not installed here.
                 problems.append(f"  {runner.backend}: {error}")
                 continue
             if failure is None:
-                self._versions["reference"] = version
-                return runner
+                return runner, whole
             problems.append(f"  {runner.backend}: {failure}")
         raise NothingToWriteError(
             f"No backend gives the stored outputs of {self._case.name}, so none can say which node is right.",
             *problems,
             "If the outputs are out of date, `refresh` replaces them.",
         )
+
+    def _run_reference(self, runner: Runner, model: Runnable) -> Mapping[str, fx.Value]:
+        with runner.open(model.model) as session:
+            self._versions["reference"] = session.version
+            return session.run(model.feed)
+
+    def _ends_as_stored(self, whole: Piece, data_set: fx.DataSet) -> bool:
+        stored = data_set.outputs
+        try:
+            drifts = [fx.compare(whole.values[name], stored[name], self._case.tolerance) for name in stored]
+        except fx.CaseError:
+            return False
+        return bool(whole.outputs) and not any(drifts)
 
     def _impatient_runner(self, reference_seconds: float) -> Runner:
         """Every trial that hangs takes the whole time limit, so the search uses a short one."""
@@ -152,34 +170,44 @@ class Reduction:
         return replace(self._runner, timeout=min(seconds, self._runner.timeout))
 
     def _search(self, whole: Piece, failure: Failure, trials: Trials, budget: float) -> None:
-        search = Search(trials)
-        self._excused = search.excused
-        start = self._whole_graph(whole, trials)
         trials.deadline = time.monotonic() + budget
-        # A wrong node may show under its own tolerance, though the outputs pass theirs.
-        start = start or search.lucky_guess(Finding(whole, failure))
-        guilty = start and search.guilty_nodes(start)
+        guilty = self._guilty_nodes(whole, failure, trials)
         if not guilty:
             return
         trials.best, self._is_proved = guilty, True
         guilty = shrinking.simplified(guilty, trials)
-        smallest = shrinking.shrunk(guilty, trials)
+        smallest = shrinking.shrunk(without_carriers(guilty, trials), trials)
         if trials.runner != self._runner and not self._really_hangs(smallest, trials):
             self._say("it was only slow; searching again with the whole time limit")
-            trials.runner, trials.best = self._runner, start
+            trials.runner, trials.best = self._runner, None
             self._search(whole, failure, trials, max(trials.deadline - time.monotonic(), 0))
             return
         self._needed_constants = shrinking.needed_constants(smallest, trials)
         self._say("trying the other places that have these operators")
         self._repeats = count_repeats(whole, guilty.piece, trials)
 
+    def _guilty_nodes(self, whole: Piece, failure: Failure, trials: Trials) -> Finding | None:
+        """Guess first, since a guess costs less than a run of the whole graph.
+
+        A guess also finds a node that is wrong under its own tolerance, though the outputs pass theirs.
+        """
+        search = Search(trials)
+        self._excused = search.excused
+        guess = None
+        with contextlib.suppress(OutOfTimeError):
+            guess = search.lucky_guess(Finding(whole, failure))
+        if guess and (guilty := search.guilty_nodes(guess)):
+            return guilty
+        # Even with no time left, there must be something to write.
+        seconds_left, trials.deadline = trials.deadline - time.monotonic(), float("inf")
+        start = self._whole_graph(whole, trials)
+        trials.deadline = time.monotonic() + seconds_left
+        return search.guilty_nodes(start) if start else None
+
     def _whole_graph(self, whole: Piece, trials: Trials) -> Finding | None:
         """All the nodes as a model of our own making, which must fail as the stored one does."""
         if not whole.outputs:
             return None
-        self._say(f"computing the real values of {counted(len(whole.nodes), 'node')}")
-        for name in whole.outputs:
-            whole.values[name]
         forms = whole, replace(whole, open_shapes=True)
         other_words = None
         for piece in forms:
@@ -223,9 +251,10 @@ class Reduction:
             f"No part of the graph is wrong alone. {self._engine.name} and {reference.backend} differ only "
             f"{', and '.join(kinds)}."
         ]
-        for excuse in self._excused[:_MOST_EXPLAINED]:
-            lines.append(f"  They part at {label(excuse.node)}: {excuse.details}")
-        if (more := len(self._excused) - _MOST_EXPLAINED) > 0:
+        places = {label(excuse.node): excuse.details for excuse in self._excused}
+        for node in list(places)[:_MOST_EXPLAINED]:
+            lines.append(f"  They part at {node}: {places[node]}")
+        if (more := len(places) - _MOST_EXPLAINED) > 0:
             lines.append(f"  They part at {counted(more, 'more node')} too.")
         lines.append("To test each node on its real values, make a suite with `onnx-fixtures split`.")
         return lines

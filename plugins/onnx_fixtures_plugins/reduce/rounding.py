@@ -16,8 +16,8 @@ from onnx_fixtures_plugins.reduce.trials import Finding, Trials
 from onnx_fixtures_plugins.subgraphs.bodies import bodies
 from onnx_fixtures_plugins.subgraphs.models import runnable
 from onnx_fixtures_plugins.subgraphs.nodes import reads
-from onnx_fixtures_plugins.subgraphs.piece import Piece
-from onnx_fixtures_plugins.subgraphs.tracing import Overlay, Run, exposed
+from onnx_fixtures_plugins.subgraphs.piece import Overlay, Piece
+from onnx_fixtures_plugins.subgraphs.tracing import Run, exposed
 
 # These move, select or compare values, or give sizes. On equal operands every right engine agrees.
 _EXACT = frozenset(

@@ -9,6 +9,7 @@ from onnx import NodeProto
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce import rounding
+from onnx_fixtures_plugins.reduce.failures import Symptom
 from onnx_fixtures_plugins.reduce.guesses import suspects
 from onnx_fixtures_plugins.reduce.trials import Finding, Trials
 from onnx_fixtures_plugins.reduce.wording import describe_nodes
@@ -36,6 +37,7 @@ class Search:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self.excused: list[Excuse] = []
+        self._guessed_in_vain: set[tuple[Piece, Symptom]] = set()
 
     def guilty_nodes(self, start: Finding) -> Finding | None:
         """A part of the piece that fails, and that passes without any one of its nodes.
@@ -54,11 +56,12 @@ class Search:
 
     def lucky_guess(self, finding: Finding) -> Finding | None:
         piece, failure = finding
-        if len(piece.nodes) == 1:
+        if len(piece.nodes) == 1 or (piece, self._trials.symptom) in self._guessed_in_vain:
             return None
         for indices in suspects(piece, failure, self._trials):
             if alone := self._trials.fails(piece.cut(indices)):
                 return self._keep(alone)
+        self._guessed_in_vain.add((piece, self._trials.symptom))
         return None
 
     def _without_innocent_nodes(self, finding: Finding) -> Finding:
@@ -70,14 +73,18 @@ class Search:
         while len(kept) > 1:
             count_before = len(kept)
             length = (min(length, len(kept)) + 1) // 2
-            for end in range(len(kept), 0, -length):
-                rest = kept[: max(end - length, 0)] + kept[end:]
-                if not rest or tuple(rest) in passing:
+            end, stride = len(kept), length
+            while end > 0:
+                start = max(end - stride, 0)
+                rest = kept[:start] + kept[end:]
+                if rest and tuple(rest) not in passing and (smaller := self._trials.fails(whole.cut(rest))):
+                    # Innocent nodes come in long runs, so the next step is bolder.
+                    finding, kept, end, stride = self._keep(smaller), rest, start, 2 * stride
                     continue
-                if smaller := self._trials.fails(whole.cut(rest)):
-                    finding, kept = self._keep(smaller), rest
-                else:
-                    passing.add(tuple(rest))
+                passing.add(tuple(rest))
+                if stride == length:
+                    end = start
+                stride = length
             if length == 1 and len(kept) == count_before:
                 break
         return finding
@@ -101,9 +108,7 @@ class Search:
             ):
                 self._excuse(_rounding(finding))
                 return None
-        excuse = _undefined_result(finding)
-        if not excuse and rounding.is_rounding(finding, self._trials):
-            excuse = _rounding(finding)
+        excuse = excuse_for(finding, self._trials)
         if not excuse:
             return finding
         self._excuse(excuse)
@@ -155,6 +160,13 @@ class Search:
 
     def _keep(self, finding: Finding) -> Finding:
         return self._trials.keep(finding, f"it fails with {describe_nodes(finding.piece)}")
+
+
+def excuse_for(finding: Finding, trials: Trials) -> Excuse | None:
+    """Why a right engine could fail this piece too, if it could."""
+    if excuse := _undefined_result(finding):
+        return excuse
+    return _rounding(finding) if rounding.is_rounding(finding, trials) else None
 
 
 def _last_node(finding: Finding) -> NodeProto:

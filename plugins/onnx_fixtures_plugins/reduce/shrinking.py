@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.reduce.failures import distance
+from onnx_fixtures_plugins.reduce.failures import Failure, distance
 from onnx_fixtures_plugins.reduce.trials import Finding, Trials
 from onnx_fixtures_plugins.reduce.wording import describe_shapes
 from onnx_fixtures_plugins.subgraphs import slicing
@@ -73,12 +73,27 @@ def _smaller_sources(finding: Finding) -> Iterator[Mapping[str, fx.Value]]:
     piece = finding.piece
     if changed := slicing.used_rows_only(piece):
         yield changed
+    if changed := _worst_element_only(finding):
+        yield changed
     sizes = slicing.axes_by_size(piece)
     for is_last_resort in False, True:
         for size, axes in sizes.items():
             parts = _trimmed(size) if is_last_resort else _small_parts(size, _worst_positions(finding, size))
             for group in slicing.groups_of(axes):
                 yield from _sliced(piece, group, parts)
+
+
+def _worst_element_only(finding: Finding) -> Mapping[str, fx.Value]:
+    """Where every input has the wrong output's shape, the one element of each at which it is worst."""
+    piece, failure = finding
+    expected = failure.expected.get(failure.output)
+    if failure.cause != "wrong-values" or not isinstance(expected, np.ndarray) or expected.size < 2:
+        return {}
+    values = {name: piece.values[name] for name in piece.inputs}
+    if any(getattr(value, "shape", None) != expected.shape for value in values.values()):
+        return {}
+    element = tuple(slice(position, position + 1) for position in _worst_place(failure))
+    return {name: value[element].copy() for name, value in values.items()}
 
 
 def _sliced(
@@ -106,5 +121,11 @@ def _worst_positions(finding: Finding, size: int) -> list[int]:
     expected = failure.expected.get(failure.output)
     if failure.cause != "wrong-values" or not isinstance(expected, np.ndarray):
         return [0]
-    worst = np.unravel_index(distance(failure.actual[failure.output], expected).argmax(), expected.shape)
-    return [int(position) for position, length in zip(worst, expected.shape, strict=True) if length == size]
+    places = zip(_worst_place(failure), expected.shape, strict=True)
+    return [position for position, length in places if length == size]
+
+
+def _worst_place(failure: Failure) -> list[int]:
+    expected = failure.expected[failure.output]
+    worst = distance(failure.actual[failure.output], expected).argmax()
+    return [int(position) for position in np.unravel_index(worst, expected.shape)]

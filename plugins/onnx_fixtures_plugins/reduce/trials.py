@@ -66,7 +66,7 @@ class Trials:
     def run_engine(self, model: Runnable) -> Mapping[str, fx.Value]:
         self.count += 1
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self.say(f"trial {self.count}")
+            self.say(f"still searching, at trial {self.count}")
         return self._run(self.runner, model)
 
     def run_reference(self, model: Runnable) -> Mapping[str, fx.Value]:

@@ -20,8 +20,8 @@ from onnx_fixtures_plugins.subgraphs.nodes import (
     unused_name,
     with_nested,
 )
-from onnx_fixtures_plugins.subgraphs.piece import BodyKind, Enclosure, Piece
-from onnx_fixtures_plugins.subgraphs.tracing import Overlay, Run, traced, with_inferred_types
+from onnx_fixtures_plugins.subgraphs.piece import BodyKind, Enclosure, Overlay, Piece
+from onnx_fixtures_plugins.subgraphs.tracing import Run, traced, with_inferred_types
 
 # Every iteration is offered up to this one. After it, only those whose number is a power of two.
 _EVERY_ITERATION_UNTIL = 200

@@ -8,8 +8,8 @@ from onnx.helper import make_tensor_type_proto
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.subgraphs.nodes import in_order, results
-from onnx_fixtures_plugins.subgraphs.piece import Piece
-from onnx_fixtures_plugins.subgraphs.tracing import Overlay, Run, traced, with_inferred_types
+from onnx_fixtures_plugins.subgraphs.piece import Overlay, Piece
+from onnx_fixtures_plugins.subgraphs.tracing import Run, traced, with_inferred_types
 
 
 def built_case(folder: Path) -> fx.Case:

@@ -21,6 +21,16 @@ class Values(Protocol):
     def __getitem__(self, name: str) -> fx.Value: ...
 
 
+class Overlay:
+    """Some values in front of others."""
+
+    def __init__(self, front: Mapping[str, fx.Value], back: Values) -> None:
+        self._front, self._back = front, back
+
+    def __getitem__(self, name: str) -> fx.Value:
+        return self._front[name] if name in self._front else self._back[name]
+
+
 @dataclass(frozen=True)
 class Enclosure:
     """The body that a piece was taken from. `local` names the values that the body defined itself."""
@@ -118,17 +128,19 @@ class Piece:
 
     def neighbours(self, index: int) -> set[int]:
         """The nodes that feed this one, and those that it feeds."""
-        before = {self.makers[name] for name in self.operands[index] if name in self.makers}
         after = {reader for name in results(self.nodes[index]) for reader in self.readers.get(name, ())}
-        return before | after
+        return self.feeders(index) | after
 
-    def nearest(self, index: int, count: int) -> list[int]:
+    def feeders(self, index: int) -> set[int]:
+        return {self.makers[name] for name in self.operands[index] if name in self.makers}
+
+    def nearest(self, index: int, count: int, step: Callable[[int], set[int]]) -> list[int]:
         """This node and those that are the fewest steps from it, `count` in all if there are so many."""
         found, seen = [index], {index}
         for current in found:
             if len(found) >= count:
                 break
-            others = sorted(self.neighbours(current) - seen)
+            others = sorted(step(current) - seen)
             found += others
             seen.update(others)
         return found[:count]

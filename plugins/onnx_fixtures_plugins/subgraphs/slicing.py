@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.subgraphs.lookups import is_lookup, used_rows
 from onnx_fixtures_plugins.subgraphs.models import declared_type, infer_types
-from onnx_fixtures_plugins.subgraphs.nodes import attribute, results
-from onnx_fixtures_plugins.subgraphs.piece import Piece
-from onnx_fixtures_plugins.subgraphs.tracing import Overlay, Run, TraceError, traced
+from onnx_fixtures_plugins.subgraphs.piece import Overlay, Piece
+from onnx_fixtures_plugins.subgraphs.tracing import Run, TraceError, traced
 
 # The operand that holds sizes, which must shrink along with the tensors.
 _SIZES_OPERAND = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Resize": 3, "TopK": 1, "Split": 1}
@@ -80,33 +80,32 @@ def _part(array: fx.Value, axis: int, start: int, count: int) -> fx.Value:
 def used_rows_only(piece: Piece) -> dict[str, fx.Value]:
     """The sources that change when a Gather's table loses the rows that it does not look up."""
     for node in piece.nodes:
-        if node.op_type != "Gather" or not all(name in piece.sources for name in node.input):
-            continue
-        table, indices = (piece.values[name] for name in node.input)
-        axis = attribute(node, "axis", 0)
-        rows, places = np.unique(indices % max(table.shape[axis], 1), return_inverse=True)
-        if 0 < len(rows) < table.shape[axis]:
-            places = places.reshape(indices.shape)
-            new_indices = np.where(indices < 0, places - len(rows), places).astype(indices.dtype)
-            return {node.input[0]: table.take(rows, axis), node.input[1]: new_indices}
+        if is_lookup(piece, node):
+            table, indices = (piece.values[name] for name in node.input)
+            if operands := used_rows(node, table, indices):
+                return dict(zip(node.input, operands, strict=True))
     return {}
 
 
 def with_sources(piece: Piece, changed: Mapping[str, fx.Value], run: Run) -> Piece | None:
     """The piece on other values, or None if it is then not a valid model with something to compare."""
-    changed_piece = replace(piece, values=Overlay(changed, piece.values))
-    if not _named_dimensions_agree(changed_piece):
+    return recomputed(replace(piece, values=Overlay(changed, piece.values)), piece, run)
+
+
+def recomputed(changed: Piece, original: Piece, run: Run) -> Piece | None:
+    """A changed piece with new results, or None if it is not a valid model with something to compare."""
+    if not _named_dimensions_agree(changed):
         return None
-    if not _passes_inference(changed_piece) and _passes_inference(piece):
+    if not _passes_inference(changed) and _passes_inference(original):
         return None
-    changed_piece = traced(changed_piece, run)
+    changed = traced(changed, run)
     try:
-        for name in (name for node in piece.nodes for name in results(node)):
-            if _is_degenerate(changed_piece.values[name]) and not _is_degenerate(piece.values[name]):
+        for name in changed.makers:
+            if _is_degenerate(changed.values[name]) and not _is_degenerate(original.values[name]):
                 return None
     except TraceError:
         return None
-    return changed_piece
+    return changed
 
 
 def _passes_inference(piece: Piece) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from onnx import NodeProto, numpy_helper
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.subgraphs.lookups import with_small_tables
 from onnx_fixtures_plugins.subgraphs.models import Runnable, infer_types, runnable
 from onnx_fixtures_plugins.subgraphs.nodes import label, reads, results
 from onnx_fixtures_plugins.subgraphs.piece import Piece, Values
@@ -64,7 +65,8 @@ class Trace:
         if not nodes:
             return
         try:
-            with runnable(exposed(self._piece, nodes, self), outputs_known=False) as model:
+            piece = with_small_tables(exposed(self._piece, nodes, self))
+            with runnable(piece, outputs_known=False) as model:
                 found = self._run(model)
         except fx.SessionError as error:
             if len(nodes) == 1:
@@ -97,16 +99,6 @@ def _least_size(piece: Piece, name: str) -> int:
     if name not in piece.types:
         return 0
     return 4 * math.prod(max(dim.dim_value, 1) for dim in piece.types[name].tensor_type.shape.dim)
-
-
-class Overlay:
-    """Some values in front of others."""
-
-    def __init__(self, front: Mapping[str, fx.Value], back: Values) -> None:
-        self._front, self._back = front, back
-
-    def __getitem__(self, name: str) -> fx.Value:
-        return self._front[name] if name in self._front else self._back[name]
 
 
 def traced(piece: Piece, run: Run) -> Piece:
