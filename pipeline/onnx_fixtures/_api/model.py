@@ -29,6 +29,19 @@ class Model(Protocol):
         """
 
     @property
+    def skeleton(self) -> ModelProto:
+        """As `proto`, but it never loads a large model's weights. Prefer it for reading the graph.
+
+        In a large file, large inline tensors are marked as external, with the location `#model` and their
+        offset in the file at `path()`. `array`, `chunks` and `StageContext.write_model` take them as they
+        are. For any other model this is `proto` itself.
+        """
+
+    @property
+    def is_large(self) -> bool:
+        """Whether `skeleton` leaves out inline weights, which `proto` and `to_bytes` would have to load."""
+
+    @property
     def inputs(self) -> list[ValueInfoProto]:
         """The inputs that a data set feeds: those without an initializer, in the graph's order."""
 

@@ -123,7 +123,7 @@ def _bits_of(code: int) -> int:
 
 def invalidity(model: StoredModel) -> str:
     """What the checker has against a model, if anything. A newer opset than it knows is no fault."""
-    proto = model.proto
+    proto = model.skeleton
     newest = onnx.defs.onnx_opset_version()
     if proto.ir_version > onnx.IR_VERSION or any(
         not o.domain and o.version > newest for o in proto.opset_import
@@ -131,7 +131,7 @@ def invalidity(model: StoredModel) -> str:
         return ""
     try:
         in_full = not model.data_files and not proto.graph.sparse_initializer
-        onnx.checker.check_model(model.path() if model.data_files else model.to_bytes(), full_check=in_full)
+        onnx.checker.check_model(model.for_checker(), full_check=in_full)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
         return "" if "Field 'shape' of 'type' is required" in str(error) else explain(CaseError(error))
     return ""

@@ -67,6 +67,6 @@ def unload(_: None) -> None:
 def _model(source: bytes | str, registry: Registry) -> StoredModel:
     if isinstance(source, bytes):
         return model_in_memory(source, _cleanup)
-    if source.endswith((".onnx", ".ort")):
+    if Path(source).suffix in (".onnx", ".ort", ""):  # A model that is not published yet has no suffix.
         return open_model(Path(source), registry.read_signature)
     return model_in_memory(read_model(source).SerializeToString(), _cleanup)

@@ -105,7 +105,9 @@ def portable(model: AnyModel) -> bytes | str:
         return os.path.abspath(model)
     if not isinstance(model, Model):
         raise UsageError(f"a model is a ModelProto, bytes or a path, not {type(model).__name__}")
-    return str(model.path()) if model.data_files or model.name.endswith(".ort") else model.to_bytes()
+    if model.data_files or model.is_large or model.name.endswith(".ort"):
+        return str(model.path())
+    return model.to_bytes()
 
 
 class HelperSession:

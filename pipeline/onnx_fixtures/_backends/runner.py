@@ -66,7 +66,7 @@ class Runner:
     def randomness(self, feed: Mapping[str, Value]) -> Randomness:
         if not self._may_be_random:
             return Randomness()
-        return randomness.find_randomness(self.model.proto, feed)
+        return randomness.find_randomness(self.model.skeleton, feed)
 
     def run(
         self, feed: Mapping[str, Value], *, declared: bool = True, final: bool = False

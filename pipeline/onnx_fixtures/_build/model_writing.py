@@ -16,7 +16,7 @@ from onnx_fixtures._build.build import Build
 from onnx_fixtures._build.workspace import Blob
 from onnx_fixtures._formats import external, layout
 from onnx_fixtures._formats.graph import walk_tensors
-from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._formats.model import LargeModel, StoredModel, open_large_model
 from onnx_fixtures._formats.model_identity import same_model
 from onnx_fixtures._formats.model_parsing import parse_model, read_model
 from onnx_fixtures._tree.lock import StageEntry
@@ -40,16 +40,12 @@ def write_model(
         raise CaseError("an .ort model cannot be changed")
     for location in data:
         _check_data_name(location)
+    if isinstance(old, LargeModel) and isinstance(source, ModelProto):
+        if not data and source == old.skeleton:
+            return
+        source = old.made_whole(source)
     is_own = name in workspace.supplied and build.state.is_built_in_place
     parts = {location: workspace.stream(chunks, durable=is_own) for location, chunks in data.items()}
-    if isinstance(source, Path):
-        content = (
-            source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
-        )
-        proto, folders = parse_model(content, source.name), [source.parent]
-    else:
-        content, folders = _serialize(build, source, parts), None
-        proto = parse_model(content, name)
     before = [name, *old.data_files] if old else []
     renamed, shared = {}, set()
     if old and is_own:
@@ -57,10 +53,16 @@ def write_model(
             build.depend(entry, file)
         shared = own_model.shared_data_files(build, old)
         renamed = own_model.reuse_leftovers(build, parts, old) | own_model.avoid_names(build, parts, shared)
-    if b"location" in content and _gather(build, entry, proto, parts, old, folders, renamed):
-        content = proto.SerializeToString()
-    blobs = {name: Blob(content), **parts}
-    new = workspace.open_model(name, blobs, proto)
+    if isinstance(source, Path) and source.suffix == ".onnx" and open_large_model(source.name, source):
+        blobs = {name: workspace.copy(source, durable=is_own)}
+        new = workspace.open_model(name, blobs)
+    else:
+        content, proto = _content_of(build, source, name, parts)
+        folders = [source.parent] if isinstance(source, Path) else None
+        if b"location" in content and _gather(build, entry, proto, parts, old, folders, renamed):
+            content = proto.SerializeToString()
+        blobs = {name: Blob(content), **parts}
+        new = workspace.open_model(name, blobs, proto)
     files = {file: blobs[file] for file in (name, *new.data_files)}
     if _same_files(build, before, files):
         return
@@ -71,6 +73,17 @@ def write_model(
     else:
         _replace_built_model(build, entry, before, files)
     build.use_model(new)
+
+
+def _content_of(
+    build: Build, source: ModelProto | Path, name: str, parts: dict[str, Blob]
+) -> tuple[bytes, ModelProto]:
+    """The bytes of the model file, and a parsed copy that is ours to change."""
+    if not isinstance(source, Path):
+        content = _serialize(build, source, parts)
+        return content, parse_model(content, name)
+    content = source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
+    return content, parse_model(content, source.name)
 
 
 def _check_only_weights_moved(build: Build, old: StoredModel, new: StoredModel, is_own: bool) -> None:

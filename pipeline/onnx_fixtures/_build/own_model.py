@@ -17,7 +17,7 @@ _LONGEST_PADDING = 2**21
 def shared_data_files(build: Build, model: StoredModel) -> set[str]:
     """The model's data files that hold more than its weights and their padding."""
     spans: dict[str, list[external.Span]] = {}
-    for tensor in external.external_tensors(model.proto) if model.data_files else ():
+    for tensor in external.external_tensors(model.skeleton) if model.data_files else ():
         span = external.span_of(tensor)
         spans.setdefault(span.location, []).append(span)
     return {name for name in spans if _holds_more(Path(build.workspace.files[name].path), spans[name])}

@@ -36,7 +36,7 @@ def record(
     random = {name: chance.outputs for name, chance in chances.items()}
 
     everything = [value for by_name in values.values() for value in by_name.values()]
-    default = suggested or policy.default_tolerance(everything, build.workspace.model.proto)
+    default = suggested or policy.default_tolerance(everything, build.workspace.model.skeleton)
     tolerance = OutputWriter(build, stage, values, new, random).write(policy.tolerance_over(default))
 
     review = CaseReview(build, tolerance, stage=stage, inputs=feeds, outputs=values)

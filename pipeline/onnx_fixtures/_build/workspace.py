@@ -13,7 +13,7 @@ from onnx import ModelProto
 
 from onnx_fixtures._api.errors import CaseError
 from onnx_fixtures._formats import external, layout
-from onnx_fixtures._formats.model import StoredModel
+from onnx_fixtures._formats.model import StoredModel, open_large_model
 from onnx_fixtures._formats.model_parsing import parse_model
 from onnx_fixtures._os import files
 from onnx_fixtures._tree.publish import write_new
@@ -163,6 +163,10 @@ class Workspace:
                 sync.result()  # A failed write is reported to one sync only.
         return Blob(path=path, sha256=sha256.hexdigest(), temporary=True)
 
+    def copy(self, path: str | os.PathLike[str], *, durable: bool = False) -> Blob:
+        with open(path, "rb") as file:
+            return self.stream(iter(partial(file.read, external.CHUNK), b""), durable=durable)
+
     def write_temporary(self, blob: Blob) -> str:
         """Turn a blob into one of our temporaries, and give that file's name."""
         if blob.temporary:
@@ -171,8 +175,7 @@ class Workspace:
             blob.path = self._temporary()
             write_new(blob.path, blob.data)
         else:
-            with open(blob.path, "rb") as file:
-                copy = self.stream(iter(partial(file.read, external.CHUNK), b""))
+            copy = self.copy(blob.path)
             blob.path, blob.sha256 = copy.path, copy.sha256
         blob.temporary = True
         return blob.path.rpartition("/")[2]
@@ -203,6 +206,8 @@ class Workspace:
     def open_model(self, name: str, blobs: dict[str, Blob], proto: ModelProto | None = None) -> StoredModel:
         """The model among these files. It keeps seeing them as they are now."""
         blob = blobs[name]
+        if blob.data is None and (large := open_large_model(name, blob.path)):
+            return large
         parts: dict[str, Blob] = {}
         data = blob.read()
         if proto is None:

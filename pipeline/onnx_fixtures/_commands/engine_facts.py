@@ -21,7 +21,7 @@ def with_engine_facts(result: CaseResult, fixture: Fixture | None) -> CaseResult
     if fixture is None:
         return result
     with contextlib.suppress(CaseError, OSError):
-        result = with_contents(result, fixture.workspace.model.proto)
+        result = with_contents(result, fixture.workspace.model.skeleton)
         if result.status in ("unchanged", "drifted"):
             engine = fixture.runner.engine
             result = replace(result, backend=engine.name, backend_version=engine.version or "unknown")

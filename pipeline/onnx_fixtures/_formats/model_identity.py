@@ -18,17 +18,17 @@ _PLAIN_ATTRIBUTES = {
 
 def same_model(one: StoredModel, other: StoredModel) -> bool:
     """Whether the graphs are equal and every tensor is, bit for bit. Weights are streamed."""
-    if _skeleton(one.proto) != _skeleton(other.proto):
+    if _without_values(one.skeleton) != _without_values(other.skeleton):
         return False
     return all(
         a == b
-        for first, second in zip(walk_tensors(one.proto), walk_tensors(other.proto), strict=True)
+        for first, second in zip(walk_tensors(one.skeleton), walk_tensors(other.skeleton), strict=True)
         if first.data_type not in (TensorProto.STRING, TensorProto.UNDEFINED)
         for a, b in zip_longest(one.chunks(first), other.chunks(second))
     )
 
 
-def _skeleton(model: ModelProto) -> bytes:
+def _without_values(model: ModelProto) -> bytes:
     bare = ModelProto()
     bare.CopyFrom(model)
     for tensor in walk_tensors(bare):
@@ -49,7 +49,7 @@ def _work_out_identity(model: StoredModel) -> str:
     if model.name.endswith(".ort"):
         return hashlib.sha256(model.to_bytes()).hexdigest()[:24]
     bare, sha256, has_tensors = ModelProto(), hashlib.sha256(), False
-    bare.CopyFrom(model.proto)
+    bare.CopyFrom(model.skeleton)
     for field in (
         "doc_string",
         "metadata_props",

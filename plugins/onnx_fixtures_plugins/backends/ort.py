@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -50,14 +51,13 @@ def open_session(ctx: fx.BackendContext, options: OnnxruntimeOptions) -> fx.Sess
     packed_in = {slot.name for slot in model.inputs if _is_packed(slot.type)}
     packed_out = [slot for slot in model.outputs if _is_packed(slot.type)]
     provider, prepacking = Provider(options), _prepacks(model, options)
-    load = partial(_load, _session_options(ctx, options, prepacking), provider)
+    session_options = partial(_session_options, ctx, options, prepacking)
     if packed_out and not all(is_tensor and code != TensorProto.STRING for is_tensor, code in slots):
         # OrtValues cannot carry strings or containers, so these outputs come back as floats, which is exact.
-        session = load(_with_float_outputs(model.load()).SerializeToString())
+        session = _load(session_options(), provider, _with_float_outputs(model.load()).SerializeToString())
         run = partial(_run_widened, session, packed_in, model)
     else:
-        by_path = model.data_files or model.name.endswith(".ort")
-        session = load(str(model.path()) if by_path else model.to_bytes())
+        session = _load_model(session_options, provider, model)
         run = partial(_run_packed, session) if packed_out else partial(_run, session, packed_in)
     settings, fallback = provider.outcome(session)
     if prepacking and options.optimization == "none":
@@ -79,7 +79,7 @@ def _prepacks(model: fx.Model, options: OnnxruntimeOptions) -> bool:
         return b"MatMulNBits" in model.to_bytes()
     return any(
         attribute.name == "accuracy_level" and (attribute.i > 1 or attribute.ref_attr_name)
-        for node in fx.walk_nodes(model.proto)
+        for node in fx.walk_nodes(model.skeleton)
         if node.op_type == "MatMulNBits"
         for attribute in node.attribute
     )
@@ -102,6 +102,27 @@ def _session_options(ctx: fx.BackendContext, options: OnnxruntimeOptions, prepac
         except Exception as error:
             raise fx.CaseError(f"cannot load the custom operators in {library}: {error}") from error
     return settings
+
+
+def _load_model(session_options: Callable[[], Any], provider: Provider, model: fx.Model) -> Any:
+    if model.is_large:
+        # If this fails, it is the model as it is stored that must be judged.
+        with contextlib.suppress(fx.CaseError):
+            return _load_mapped(session_options(), provider, model)
+    by_path = model.data_files or model.is_large or model.name.endswith(".ort")
+    return _load(session_options(), provider, str(model.path()) if by_path else model.to_bytes())
+
+
+def _load_mapped(settings: Any, provider: Provider, model: fx.Model) -> Any:
+    """onnxruntime maps external weights and copies inline ones, so the model's file is given as its data."""
+    path, skeleton = model.path().resolve(), ModelProto()
+    skeleton.CopyFrom(model.skeleton)
+    for tensor in fx.walk_tensors(skeleton):
+        for entry in tensor.external_data if tensor.data_location else ():
+            if entry.key == "location":
+                entry.value = path.name
+    settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    return _load(settings, provider, skeleton.SerializeToString())
 
 
 def _load(settings: Any, provider: Provider, model: str | bytes) -> Any:

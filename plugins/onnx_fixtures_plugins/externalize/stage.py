@@ -30,8 +30,8 @@ class _Weight(NamedTuple):
 
 def run(ctx: fx.StageContext, options: ExternalizeOptions) -> None:
     model, copy = ctx.model, ModelProto()
-    copy.CopyFrom(model.proto)
-    pairs = zip(_movable(copy), _movable(model.proto), strict=True)
+    copy.CopyFrom(model.skeleton)
+    pairs = zip(_movable(copy), _movable(model.skeleton), strict=True)
     weights = [
         _Weight(name, tensor, original, model.size(original)) for (name, tensor), (_, original) in pairs
     ]
@@ -40,10 +40,13 @@ def run(ctx: fx.StageContext, options: ExternalizeOptions) -> None:
             raise fx.CaseError(
                 f"`include` names {name!r}, which is not a numeric initializer or Constant of the model"
             )
-    leaving = [] if options.files == "none" else _leaving(model.proto, weights, options)
+    leaving = [] if options.files == "none" else _leaving(model.skeleton, weights, options)
     moved = {id(weight.tensor) for weight in leaving}
     # Keep these objects alive: protobuf gives the same one for a message only while it is referenced.
     everything = list(fx.walk_tensors(copy))
+    if model.is_large:
+        # What the skeleton marks as external is inline, and stays so unless it is moved.
+        everything = [tensor for tensor in everything if not tensor.data_location or id(tensor) in moved]
     returning = [tensor for tensor in everything if tensor.data_location and id(tensor) not in moved]
     if sum(map(model.size, returning)) > fx.MAX_TENSOR_BYTES:
         raise fx.CaseError(

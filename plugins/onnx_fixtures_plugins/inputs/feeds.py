@@ -38,7 +38,7 @@ class Study:
         self.ctx = ctx
         self.graph_inputs = graph_inputs
         self.seed = seed
-        self.proto = ctx.model.proto
+        self.proto = ctx.model.skeleton
         self._last: tuple[object, Constraints] | None = None
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import onnx
 from onnx import ModelProto, shape_inference
@@ -22,15 +23,17 @@ _CHECKER_ERRORS = (
 
 def finish(ctx: fx.StageContext, opset: int | None, *, imported: bool) -> None:
     """An `imported` model is someone else's export, which engines may run though the checker objects."""
+    converts = opset is not None and conversion.is_needed(ctx.model.skeleton, opset)
+    original = ctx.model.proto if converts else ctx.model.skeleton
     model = ModelProto()
-    model.CopyFrom(ctx.model.proto)
+    model.CopyFrom(original)
     sort_nodes(model)
     _fill_outputs(model)
     if ctx.model.data_files:
         _drop_base_paths(model)
-    if opset and conversion.is_needed(model, opset):
+    if opset and converts:
         model = conversion.convert(ctx, model, opset)
-    if model != ctx.model.proto:
+    if model != original:
         ctx.write_model(model)
     objection = _objection(ctx.model)
     if objection and not imported:
@@ -73,12 +76,12 @@ def _objection(model: fx.Model) -> str:
 
     The full checker cannot read a sparse initializer or an external shape operand, though engines can.
     """
-    subject = model.path() if model.data_files else model.to_bytes()
+    subject: Path | bytes = model.path() if model.data_files else model.skeleton.SerializeToString()
     shapeless = [slot.name for slot in (*model.inputs, *model.outputs) if _lacks_shape(slot)]
     if shapeless:
         subject = _with_ranks(model, shapeless)
     try:
-        onnx.checker.check_model(subject, full_check=not shapeless and not _has_sparse(model.proto))
+        onnx.checker.check_model(subject, full_check=not shapeless and not _has_sparse(model.skeleton))
     except _CHECKER_ERRORS as error:
         objection = " ".join(str(error).split())
         if isinstance(error, shape_inference.InferenceError) and "external" in objection.lower():
@@ -97,7 +100,7 @@ def _has_sparse(model: ModelProto) -> bool:
 def _with_ranks(model: fx.Model, names: list[str]) -> bytes:
     """A stand-in for the plain checker, which wants a rank where the model cannot know one."""
     copy = ModelProto()
-    copy.CopyFrom(model.proto)
+    copy.CopyFrom(model.skeleton)
     for slot in *copy.graph.input, *copy.graph.output:
         if slot.name in names:
             slot.type.tensor_type.shape.SetInParent()

@@ -76,12 +76,12 @@ def _use_own_model(ctx: fx.StageContext, source: str, options: ModelOptions) -> 
             f"`constants` needs a source that brings inputs, and {name} is the folder's own model"
         )
     verify_checksums(ctx.model)
-    if options.opset and conversion.is_needed(ctx.model.proto, options.opset):
+    if options.opset and conversion.is_needed(ctx.model.skeleton, options.opset):
         finishing.finish(ctx, options.opset, imported=True)
-    elif not _is_in_order(ctx.model.proto.graph):
+    elif not _is_in_order(ctx.model.skeleton.graph):
         # Engines sort nodes themselves. Sorting a copy finds a cycle, or a name that is used twice.
         copy = onnx.ModelProto()
-        copy.CopyFrom(ctx.model.proto)
+        copy.CopyFrom(ctx.model.skeleton)
         sort_nodes(copy)
 
 

@@ -58,7 +58,7 @@ def _readable_values(case: fx.CaseView, place: str) -> Iterator[str]:
 
 
 def _types_by_position(case: fx.CaseView, place: str) -> Iterator[str]:
-    for fed, declared in zip(case.model.inputs, case.model.proto.graph.input, strict=False):
+    for fed, declared in zip(case.model.inputs, case.model.skeleton.graph.input, strict=False):
         if fed.type.WhichOneof("value") != declared.type.WhichOneof("value"):
             yield (
                 f"reads input {fed.name!r} with the type of {declared.name!r}, since it counts the inputs "

@@ -20,7 +20,7 @@ class NotFoundError(Exception):
 
 def first_parting_node(review: fx.Review, drift: fx.Drift, trusted: Run, doubted: Run) -> str:
     """The label of the first node on the way to the drifted output whose results differ."""
-    if sum(map(review.model.size, fx.walk_tensors(review.model.proto))) > _LARGEST_MODEL:
+    if sum(map(review.model.size, fx.walk_tensors(review.model.skeleton))) > _LARGEST_MODEL:
         raise NotFoundError("the model is too large to be changed in memory")
     model = onnx.shape_inference.infer_shapes(review.model.load())
     nodes = _nodes_before(model, drift.output, review.read_inputs(drift.data_set))

@@ -15,7 +15,7 @@ def review_outputs(review: fx.Review) -> None:
     _note_idle_settings(review, options)
     in_recipe = options.cross_check and not review.is_engine_test
     # Optimization changes quantized results by whole steps, which no rule on the outputs' scale foresees.
-    quantized = review.is_recording and not review.in_suite and is_quantized(review.model.proto)
+    quantized = review.is_recording and not review.in_suite and is_quantized(review.model.skeleton)
     if not (in_recipe or quantized or review.cross_check):
         return
     from onnx_fixtures_plugins.record import second_opinions
@@ -29,7 +29,7 @@ def review_outputs(review: fx.Review) -> None:
         second_opinions.ask(review, options, everyone=in_recipe, keep=True)
     if review.cross_check and not in_recipe:
         second_opinions.ask(review, options, everyone=True, keep=False)
-    if quantized and rounds_activations(review.model.proto):
+    if quantized and rounds_activations(review.model.skeleton):
         review.note(
             "MatMulNBits has accuracy_level 4, so onnxruntime rounds its input to 8 bits, "
             "and an engine that does not will differ; `onnx-fixtures split` tests each node alone"

@@ -17,7 +17,7 @@ Read = Callable[[str], Mapping[str, fx.Value]]
 def runner_limits(
     model: fx.Model, data_sets: Sequence[str], read_inputs: Read, read_outputs: Read
 ) -> Iterator[str]:
-    for opset in model.proto.opset_import:
+    for opset in model.skeleton.opset_import:
         if opset.domain in _SKIPPED_DOMAINS:
             yield f"skips a model that imports {opset.domain}, used or not"
     for role, slots, read in ("input", model.inputs, read_inputs), ("output", model.outputs, read_outputs):

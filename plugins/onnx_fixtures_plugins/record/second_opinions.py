@@ -55,7 +55,7 @@ def ask(review: fx.Review, options: fx.RecordOptions, *, everyone: bool, keep: b
         message = f"{witness.label} disagrees: {drift}"
         if node := _parting_node(review, drift, _Witness(own.name, own.name, own.options), witness):
             message += f"; it parts from {own.name} at {node}"
-        review.warn("disputed", message + (_SPLIT if is_quantized(review.model.proto) else ""), keep=keep)
+        review.warn("disputed", message + (_SPLIT if is_quantized(review.model.skeleton) else ""), keep=keep)
 
 
 def locate_drift(review: fx.Review, options: fx.RecordOptions) -> None:

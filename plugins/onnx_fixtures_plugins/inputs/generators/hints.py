@@ -97,7 +97,7 @@ def _where_captured(ctx: fx.StageContext, names: list[str], hint: Hint) -> dict[
     """Under a glob, a .npz file gives the inputs that it holds, and the others are generated."""
     if not isinstance(hint.options, FileOptions) or hint.options.key:
         return {}
-    declared = {info.name for info in (*ctx.model.proto.graph.input, *ctx.model.outputs)}
+    declared = {info.name for info in (*ctx.model.skeleton.graph.input, *ctx.model.outputs)}
     hints: dict[str, list[Hint]] = {name: [] for name in names}
     for path in listed_files(ctx, hint.options.file):
         held = array_names(path) if path.suffix.lower() == ".npz" else names

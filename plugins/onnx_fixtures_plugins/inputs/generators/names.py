@@ -61,7 +61,7 @@ def _closest(ctx: fx.StageContext, name: str, keys: list[str]) -> str:
 
 
 def _why_no_match(ctx: fx.StageContext, key: str, inputs: Sequence[str]) -> str:
-    if any(info.name == key for info in ctx.model.proto.graph.input):
+    if any(info.name == key for info in ctx.model.skeleton.graph.input):
         return (
             f"{key!r} in [inputs.values] has an initializer, so it is a weight that no data set feeds; "
             "remove the hint, or the initializer"
