@@ -82,7 +82,9 @@ def _content_of(
     if not isinstance(source, Path):
         content = _serialize(build, source, parts)
         return content, parse_model(content, name)
-    content = source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
+    content = (
+        source.read_bytes() if source.suffix == ".onnx" else _serialize(build, read_model(source), parts)
+    )
     return content, parse_model(content, source.name)
 
 

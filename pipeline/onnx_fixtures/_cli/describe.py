@@ -46,9 +46,9 @@ def describe_folder(folder: Path) -> Iterator[str]:
 
 def _describe_case(case: Case, lock: Lock | None) -> Iterator[str]:
     model = case.model
-    opsets = ", ".join(f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in model.proto.opset_import)
+    opsets = ", ".join(f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in model.skeleton.opset_import)
     yield case.name
-    yield f"  {model.name}" + (f": {len(model.proto.graph.node)} nodes, opset {opsets}" if opsets else "")
+    yield f"  {model.name}" + (f": {len(model.skeleton.graph.node)} nodes, opset {opsets}" if opsets else "")
     if files := model.data_files:
         yield f"  weights in {', '.join(files[:3])}" + (
             f" and {len(files) - 3} more files" if len(files) > 3 else ""

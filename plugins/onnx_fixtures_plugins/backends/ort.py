@@ -121,7 +121,9 @@ def _load_mapped(settings: Any, provider: Provider, model: fx.Model) -> Any:
         for entry in tensor.external_data if tensor.data_location else ():
             if entry.key == "location":
                 entry.value = path.name
-    settings.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    settings.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(path.parent)
+    )
     return _load(settings, provider, skeleton.SerializeToString())
 
 
