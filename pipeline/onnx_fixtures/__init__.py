@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._api.errors import FixtureError as FixtureError
     from onnx_fixtures._api.errors import RunError as RunError
     from onnx_fixtures._api.errors import SessionError as SessionError
+    from onnx_fixtures._api.errors import SkipCase as SkipCase
     from onnx_fixtures._api.errors import UnsupportedError as UnsupportedError
     from onnx_fixtures._api.errors import UsageError as UsageError
     from onnx_fixtures._api.executors import Execution as Execution
@@ -100,6 +101,7 @@ _EXPORTS = {
         "FixtureError",
         "RunError",
         "SessionError",
+        "SkipCase",
         "UnsupportedError",
         "UsageError",
     ),

@@ -23,6 +23,10 @@ class CaseError(FixtureError):
     """How an engine failed the case. It is empty where none did."""
 
 
+class SkipCase(CaseError):
+    """Raise this in a script's `build()` to leave its case out. The message says why."""
+
+
 class RunError(CaseError):
     """The model refused these inputs, or its result contradicts what it declares. Others may work.
 

@@ -38,7 +38,8 @@ class Build(Fixture):
 
     `entries` holds each stage's part of the new lock, `sources` the hash of each file that they read, and
     `results` the fingerprint of each product. `computed` says that outputs were computed in this build.
-    `drifts`, `changes`, `warnings` and `notes` are for this run's report only.
+    `drifts`, `changes`, `warnings` and `notes` are for this run's report only. `skipped` is the reason
+    that the model's source gave for leaving the case out.
     """
 
     def __init__(self, state: CaseState, settings: Settings, backend: str | None = None) -> None:
@@ -50,6 +51,7 @@ class Build(Fixture):
         self.sources: dict[str, str | None] = {}
         self.recorded: Recorded | None = None
         self.computed = False
+        self.skipped = ""
         self.trials: dict[str, Trial] = {}
         self.drifts: list[Drift] = []
         self.changes: list[str] = []
@@ -78,6 +80,9 @@ class Build(Fixture):
     def note_recording(self, recorded: Recorded | None, *, is_new: bool = True) -> None:
         self.recorded = recorded
         self.computed |= is_new
+
+    def note_skipped(self, reason: str) -> None:
+        self.skipped = reason or "no reason was given"
 
     def note_replaced(self, drifts: list[Drift], changes: list[str]) -> None:
         """Report outputs that drifted and are being replaced."""

@@ -109,7 +109,8 @@ def _changed_stages(lock: Lock, now: Observed) -> Iterator[str]:
     for name, settings in now.settings.items():
         entry = lock.stages.get(name)
         if entry is None:
-            yield f"the {name} stage has not run"
+            if not lock.skipped:
+                yield f"the {name} stage has not run"
         elif entry.settings != settings:
             yield f"[{name}] or its plugin changed"
         else:

@@ -65,7 +65,7 @@ def _new_lock(build: Build) -> Lock:
     supplied_data = sorted(filter(layout.is_fixture_data, workspace.supplied))
     built = [name for name in workspace.files if name not in workspace.supplied]
     carried = state.carried(supplied_data)
-    if carried:
+    if carried and not build.skipped:
         # Such a case stands alone, so the user's model and data are copied in as built files.
         built += [*supplied_data, workspace.model.name, *workspace.model.data_files]
     sources = {}
@@ -83,6 +83,7 @@ def _new_lock(build: Build) -> Lock:
         files={name: workspace.hash_of(name) for name in sorted(built)},
         data_sets=build.data_sets(),
         recorded=build.recorded,
+        skipped=build.skipped,
     )
 
 
@@ -125,7 +126,7 @@ def _essence(lock: Lock) -> object:
     }
     files = [(entry.files, sorted(entry.overwritten)) for entry in lock.stages.values()]
     sources = [(entry.sources, entry.globs) for entry in _as_published(lock).stages.values()]
-    place = lock.standalone, lock.group, lock.members
+    place = lock.standalone, lock.group, lock.members, lock.skipped
     return stages, files, sources, _as_published(lock).sources, lock.files, lock.data_sets, place
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
-from onnx_fixtures._api.errors import CaseError, explain
+from onnx_fixtures._api.errors import CaseError, SkipCase, explain
 from onnx_fixtures._build import fingerprints
 from onnx_fixtures._build.build import Build, makes
 from onnx_fixtures._build.context import BuildContext
@@ -43,10 +43,10 @@ def build_case(
 
 
 def _go_through_stages(build: Build, again: Collection[str], to_mend: Collection[str]) -> None:
-    """It stops early where a stage would have to run while a file is lost."""
+    """It stops early where the case is skipped, or a stage would have to run while a file is lost."""
     for step in build.state.setup.steps:
         stage, settings = step.stage, build.observed.settings[step.stage.name]
-        if stage.name in again or not build.state.lock:
+        if stage.name in again or not build.state.lock or build.state.lock.skipped:
             action, may_keep_inputs = Action.RUN, False
         else:
             fingerprint = fingerprints.of_stage(build, stage, settings)
@@ -61,6 +61,8 @@ def _go_through_stages(build: Build, again: Collection[str], to_mend: Collection
             return
         else:
             _run(build, step, settings, action, may_keep_inputs=may_keep_inputs)
+        if build.skipped:
+            return
 
 
 def _repeat_without_recipe(build: Build, again: Collection[str]) -> None:
@@ -117,6 +119,13 @@ def _run(
         if not build.state.is_built_in_place:
             entry.sources_digest = fingerprints.of_sources(build, entry)
         build.note_results(entry, fingerprints.of_results(build, stage, entry))
+    except SkipCase as skip:
+        if build.workspace.model_name:
+            raise CaseError(
+                f"{stage.name}: a case can be skipped only before it has a model, as in build() ({skip})"
+            ) from skip
+        build.note_skipped(explain(skip))
+        return entry
     except CaseError as error:
         error.args = (f"{stage.name}: {error}",)
         raise

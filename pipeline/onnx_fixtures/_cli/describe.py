@@ -40,13 +40,17 @@ def describe_folder(folder: Path) -> Iterator[str]:
                 f"{name}: {key or '(no name)'}: {summary(value)}"
                 for key, value in read_value_file(folder / name)
             )
+    elif (lock := read_lock(str(folder))) and lock.skipped:
+        yield f"skipped: {lock.skipped}"
     else:
         yield from (f"{case.name}: {len(case.data_sets)} data set(s)" for case in find_cases(folder))
 
 
 def _describe_case(case: Case, lock: Lock | None) -> Iterator[str]:
     model = case.model
-    opsets = ", ".join(f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in model.skeleton.opset_import)
+    opsets = ", ".join(
+        f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in model.skeleton.opset_import
+    )
     yield case.name
     yield f"  {model.name}" + (f": {len(model.skeleton.graph.node)} nodes, opset {opsets}" if opsets else "")
     if files := model.data_files:

@@ -25,6 +25,8 @@ def check_case(progress: Progress) -> CaseResult:
         if state.setup.keys.expect.fail and _builds_after_all(progress, state):
             return progress.result("unchanged")
         return progress.result("stale", describe_reasons(reasons))
+    if progress.skipped:
+        return progress.result("skipped", progress.skipped)
     progress.warnings += consumer_warnings(fixture)
     refuse_drift(progress, fixture)
     return progress.result("unchanged")

@@ -15,5 +15,7 @@ def dry_run_case(progress: Progress) -> CaseResult:
         return progress.result("stale", describe_reasons(reasons))
     if progress.settings.force and state.lock:
         return progress.result("stale", "--force rebuilds it")
+    if progress.skipped:
+        return progress.result("skipped", progress.skipped)
     progress.warnings += consumer_warnings(fixture)
     return progress.result("unchanged")

@@ -43,6 +43,11 @@ class Progress:
     def standing_warnings(self) -> list[CaseWarning]:
         return self.lock.warnings if self.lock else self.lasting_warnings
 
+    @property
+    def skipped(self) -> str:
+        """The reason that the model's source gave for leaving the case out, if it did."""
+        return self.lock.skipped if self.lock else ""
+
     def result(
         self, status: Status, message: str = "", drifts: Sequence[Drift] = (), changes: Sequence[str] = ()
     ) -> CaseResult:

@@ -20,6 +20,8 @@ def refresh_case(progress: Progress) -> CaseResult:
     has_computed = False
     if reasons or again:
         has_computed = writing.build_and_publish(progress, state, again)
+    if progress.skipped:
+        return progress.result("skipped", progress.skipped)
     if state.spec.in_suite and not progress.has_written:
         # The suite gave the same outputs, but the backend may have changed.
         has_computed = False

@@ -16,6 +16,8 @@ def run_case(progress: Progress) -> CaseResult:
     has_computed = False
     if reasons or forced:
         has_computed = writing.build_and_publish(progress, state, forced)
+    if progress.skipped:
+        return progress.result("skipped", progress.skipped)
     # A second opinion and an expected failure both need the model to run, also where the case is up to date.
     if not has_computed and (progress.settings.cross_check or state.setup.keys.expect.fail):
         refuse_drift(progress, writing.ready_to_verify(progress, fixture))

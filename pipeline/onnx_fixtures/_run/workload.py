@@ -121,6 +121,10 @@ class Workload:
             state.check_layout()
             if not state.lock or state.listing.hidden or why_stale(state.lock, observe(state)):
                 return None
+            if state.lock.skipped:
+                return CaseResult(
+                    name=spec.name, path=spec.path, status="skipped", message=state.lock.skipped
+                )
             warnings = state.lock.warnings
             if (newer := vouch(state, state.lock, warnings, settings.planned_ns)) != memo:
                 self._cache.put(spec.target, newer.encode())

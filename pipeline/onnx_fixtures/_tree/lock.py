@@ -81,7 +81,10 @@ class Group(Struct, omit_defaults=True):
 
 
 class Lock(Struct, omit_defaults=True):
-    """A source's hash is null where the stage relied on that file being absent."""
+    """A source's hash is null where the stage relied on that file being absent.
+
+    `skipped` is the reason that the model's source gave for leaving the case out. No later stage ran.
+    """
 
     format: int
     group: str = ""
@@ -92,6 +95,7 @@ class Lock(Struct, omit_defaults=True):
     files: dict[str, str] = {}
     data_sets: list[str] = []
     recorded: Recorded | None = None
+    skipped: str = ""
 
     @property
     def warnings(self) -> list[CaseWarning]:

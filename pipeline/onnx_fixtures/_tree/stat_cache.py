@@ -21,6 +21,8 @@ def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], plan
     """
     spec, memo, keys = state.spec, state.updated_memo(), state.setup.keys
     has_globs = lock and any(entry.globs for entry in lock.stages.values())
+    if lock and lock.skipped:
+        return memo
     if has_globs or keys.expect.fail or state.setup.consumers or DEFAULTS in state.source_listing.files:
         return memo
     files = {f"{spec.target}/{name}": sha256 for name, sha256 in (lock.files if lock else {}).items()}

@@ -84,7 +84,7 @@ def _add_node(draft: Draft, case: Case, arguments: Mapping[str, Any], *, is_last
     node = helper.make_node(schema.name, _trimmed(inputs), _trimmed(outputs), domain=schema.domain or None)
     for name, formal_attribute in sorted(schema.attributes.items()):
         if arguments.get(name) is not None:
-            node.attribute.append(_attribute(name, arguments[name], int(formal_attribute.type)))
+            node.attribute.append(_attribute(name, arguments[name], formal_attribute.type.value))
     draft.nodes.append((node, Case(schema, known, case.rng)))
 
 
