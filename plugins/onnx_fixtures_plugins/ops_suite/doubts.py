@@ -31,11 +31,17 @@ def warn_of_doubts(
         ctx.warn("disputed", f"the {ORACLE}, which follows the specification, disagrees with {origin}")
     elif is_off_when_optimized and _agrees(settlement, partial(run, ONNXRUNTIME, model, inputs)):
         ctx.warn("disputed", f"onnxruntime, with its optimizations, disagrees with {origin}")
-    elif (
-        refusal and corrected_operators(model) and not _agrees(settlement, partial(_evaluate, model, inputs))
-    ):
+    elif refusal and "while running" in str(refusal):
+        ctx.warn("runner-limit", "onnx_test_runner fails it, since onnxruntime loads it and cannot run it")
+    elif refusal and _is_corrected(model) and not _agrees(settlement, partial(_evaluate, model, inputs)):
         # It is what a consumer falls back on where onnxruntime does not load a case.
         ctx.warn("disputed", f"onnx's own evaluator, without our corrections, disagrees with {origin}")
+
+
+def _is_corrected(model: onnx.ModelProto) -> bool:
+    """Our reference backend also takes optional outputs out of the lists that the evaluator puts them in."""
+    has_optional = any(slot.type.HasField("optional_type") for slot in model.graph.output)
+    return has_optional or bool(corrected_operators(model))
 
 
 def _agrees(settlement: Settlement, compute: Callable[[], Values]) -> bool:

@@ -84,7 +84,7 @@ def _add_node(draft: Draft, case: Case, arguments: Mapping[str, Any], *, is_last
     node = helper.make_node(schema.name, _trimmed(inputs), _trimmed(outputs), domain=schema.domain or None)
     for name, formal_attribute in sorted(schema.attributes.items()):
         if arguments.get(name) is not None:
-            node.attribute.append(_attribute(name, arguments[name], formal_attribute.type.value))
+            node.attribute.append(_attribute(name, arguments[name], formal_attribute.type))
     draft.nodes.append((node, Case(schema, known, case.rng)))
 
 
@@ -119,7 +119,8 @@ def _trimmed(names: list[str]) -> list[str]:
     return names
 
 
-def _attribute(name: str, value: Any, kind: int) -> AttributeProto:
+def _attribute(name: str, value: Any, schema_kind: Any) -> AttributeProto:
+    kind = int(schema_kind)
     if kind == AttributeProto.TENSOR:
         value = numpy_helper.from_array(value)
     elif isinstance(value, np.ndarray | np.generic):

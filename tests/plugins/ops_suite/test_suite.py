@@ -5,7 +5,7 @@ import pytest
 
 import onnx_fixtures as fx
 from onnx_fixtures.testing import Tree
-from samples import only, stamps, statuses, use_plugin
+from samples import codes, only, stamps, statuses, use_plugin
 
 # An engine whose Max is right only as far as float64 is, and only for two operands.
 SLOPPY = """
@@ -77,6 +77,47 @@ def test_a_chain_is_listed_under_each_of_its_operators(tree):
     assert [node.op_type for node in case.model.proto.graph.node] == ["Conv", "BatchNormalization", "Relu"]
     (y,) = case.data_sets[0].outputs.values()
     assert 0 == y.min() < np.ptp(y)
+
+
+def built(tree, operator, pattern):
+    add(tree, f"operators = ['{operator}']\nnames = ['{pattern}']")
+    report = tree.run()
+    assert report.ok
+    return report.cases
+
+
+def test_dft_20_gets_its_axis_as_an_operand(tree):
+    for result in built(tree, "DFT", "test_dft_20_float32_axis0*"):
+        case = tree.case(result.name)
+        assert case.model.proto.graph.node[0].input[2] == "axis"
+        assert not codes(result)
+
+
+def test_a_loop_stacks_string_scalars(tree):
+    for result in built(tree, "Loop", "*_string_rank0*"):
+        scanned = tree.case(result.name).data_sets[0].outputs["output_2"]
+        assert scanned.ndim == 1
+        assert all(isinstance(item, str) for item in scanned)
+
+
+def test_masked_scores_get_no_probability(tree):
+    for result in built(tree, "Softmax", "test_softmax_*_float32*masked*"):
+        (data,) = tree.case(result.name).data_sets
+        is_masked = np.isneginf(data.inputs["input"])
+        assert ((data.outputs["output"] == 0) == is_masked).all()
+
+
+@pytest.mark.parametrize(
+    ("operator", "pattern", "code"),
+    [
+        # onnxruntime loads these, and then refuses to dilate with automatic padding.
+        ("Conv", "test_conv_11_float32_*dilated_same_lower", "runner-limit"),
+        # onnxruntime does not load version 28, and onnx's evaluator gives a list for an optional.
+        ("Optional", "test_optional_28_float32", "disputed"),
+    ],
+)
+def test_a_case_that_a_consumer_would_fail_has_a_warning(tree, operator, pattern, code):
+    assert {frozenset(codes(result)) for result in built(tree, operator, pattern)} == {frozenset([code])}
 
 
 @pytest.mark.parametrize(

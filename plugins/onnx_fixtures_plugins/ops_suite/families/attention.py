@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array
@@ -182,6 +183,7 @@ def families() -> Iterator[fx.OperatorFamily]:
             "qk_matmul_output_mode": {"": None, "capped_scores": 1, "biased_scores": 2, "probabilities": 3},
             "softcap": {"": None, "softcap": 0.75},
             "scale": {"": None, "scaled": 0.25},
+            "softmax_precision": {"": None, "softmax_in_float64": TensorProto.DOUBLE},
             "left_window_size": {"": None, "left_window": 1},
             "right_window_size": {"": None, "right_window": 1},
             "cache": (None, "past", "lengths"),

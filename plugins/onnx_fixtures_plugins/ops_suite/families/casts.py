@@ -88,12 +88,16 @@ def _cast(case: fx.OperatorCase, x: Array, *_: Array) -> Any:
 
 
 def _pair_is_defined(source: str, target: str | None) -> bool:
-    """The text of a float or a boolean is not specified, and float8e8m0 has no zero."""
+    """The text of a float or a boolean is not specified, and float8e8m0 has no zero.
+
+    Strings meet only numpy's own types. onnxruntime's Python API needs a call of its own for the others,
+    and that call takes no strings.
+    """
     target = target or source
     if target == "string":
-        return source == "string" or "int" in source
+        return source == "string" or dtype_named(source).kind in "iu"
     if source == "string":
-        return target.endswith(("int8", "16", "32", "64"))
+        return dtype_named(target).isbuiltin == 1 and target != "bool"
     if source == "float8e8m0":
         return target not in ("int2", "uint2")
     return target != "float8e8m0" or source != "bool"

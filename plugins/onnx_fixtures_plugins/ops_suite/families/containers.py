@@ -1,10 +1,11 @@
 """Sequences and optionals."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, helper
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.draft import Typed, type_of
@@ -90,6 +91,8 @@ def _draw_content(case: fx.OperatorCase) -> Arguments:
     declared = type_of(content)
     if case.operator == "Optional":
         return {"type": declared} if case["holder"] == "none" else {"input": content}
+    if case["holder"] == "no_input":
+        return {}
     if case["holder"] == "bare":
         return {"input": content}
     return {
@@ -129,10 +132,88 @@ def _only_a_position_has_a_type(position: int | None, type_of_position: str | No
 
 
 def _bare_from_18(holder: str, version: int) -> bool:
-    return holder != "bare" or version >= 18
+    return holder not in ("bare", "no_input") or version >= 18
+
+
+def _draw_choice(case: fx.OperatorCase) -> Arguments:
+    """One branch appends a tensor to a sequence, and the other makes a sequence of that tensor alone."""
+    items, last = _items(case), case.tensor("", shape_of(case))
+    branches = {
+        "then": helper.make_node("SequenceInsert", ["items", "last"], ["then_items"]),
+        "else": helper.make_node("SequenceConstruct", ["last"], ["else_items"]),
+    }
+    arguments: Arguments = {
+        f"{name}_branch": helper.make_graph([node], name, [], [_sequence_slot(case, f"{name}_items")])
+        for name, node in branches.items()
+    }
+    return arguments | {
+        "cond": np.array(case["is_true"]),
+        "outputs": 1,
+        "outer": {"items": items, "last": last},
+    }
+
+
+def _choice(case: fx.OperatorCase, condition: Array) -> Any:
+    return [*(case["outer"]["items"] if condition else ()), case["outer"]["last"]]
+
+
+def _draw_collecting(case: fx.OperatorCase) -> Arguments:
+    """Each turn appends a tensor to a sequence, as an exported Python loop does."""
+    nodes = [
+        helper.make_node("Identity", ["go"], ["go_on"]),
+        helper.make_node("SequenceInsert", ["so_far", "last"], ["longer"]),
+    ]
+    turn = helper.make_tensor_value_info("turn", TensorProto.INT64, [])
+    go, go_on = (helper.make_tensor_value_info(name, TensorProto.BOOL, []) for name in ("go", "go_on"))
+    inputs, outputs = [turn, go, _sequence_slot(case, "so_far")], [go_on, _sequence_slot(case, "longer")]
+    return {
+        "M": np.array(case["turns"], np.int64),
+        "cond": np.array(True),
+        "v_initial": [_items(case)],
+        "body": helper.make_graph(nodes, "body", inputs, outputs),
+        "v_final_and_scan_outputs": 1,
+        "outer": {"last": case.tensor("", shape_of(case))},
+    }
+
+
+def _sequence_slot(case: fx.OperatorCase, name: str) -> ValueInfoProto:
+    return helper.make_tensor_sequence_value_info(name, code_of(case.dtype()), None)
+
+
+def _carrying_families() -> Iterator[fx.OperatorFamily]:
+    """Operators that have families for tensors, and can pass containers on too."""
+    holds = {
+        "main_type": ("float32", "int64", "bool", "float16"),
+        "count": (2,),
+        "rank": (2,),
+        "size": ("usual",),
+    }
+    family = partial(fx.OperatorFamily, rounding="none", tag="of_sequence")
+    yield family(
+        ("If",),
+        _draw_choice,
+        choices=holds | {"is_true": {"": True, "else": False}, "operands": ()},
+        rules=(lambda version: version >= 13,),
+        oracle=_choice,
+    )
+    yield family(
+        ("Loop",),
+        _draw_collecting,
+        choices=holds | {"M": (), "cond": (), "turns": (3, 0), "operands": ()},
+        rules=(lambda version: version >= 13,),
+        oracle=lambda case, turns, condition, items: items + [case["outer"]["last"]] * int(turns),
+    )
+    yield family(
+        ("Identity",),
+        _draw_content,
+        choices=holds | {"holder": ("bare", "optional", "none"), "is_sequence": {"": True}},
+        rules=(lambda version, holder: version >= (14 if holder == "bare" else 16),),
+        oracle=lambda case, content: content,
+    )
 
 
 def families() -> Iterator[fx.OperatorFamily]:
+    yield from _carrying_families()
     # Several type parameters of these operators have to name the same element type.
     tied: dict[str, Any] = dict.fromkeys(
         ("type_of_tensor", "type_of_output_sequence", "type_of_concat_result", "type_of_additional_inputs"),
@@ -144,7 +225,13 @@ def families() -> Iterator[fx.OperatorFamily]:
         lambda case, *items: list(items),
         tied | _COUNTS,
     )
-    yield exact("SequenceEmpty", lambda case: {"dtype": code_of(case.dtype())}, lambda case: [], {})
+    yield exact(
+        "SequenceEmpty",
+        lambda case: {"dtype": code_of(case.dtype()) if case["names_type"] else None},
+        lambda case: [],
+        {"names_type": {"": True, "no_dtype": False}},
+        lambda names_type, main_type: names_type or main_type == "float32",
+    )
     yield exact(
         "SequenceLength", _draw_sequence, lambda case, items: len(items), _COUNTS | {"count": (3, 1, 0)}
     )
@@ -209,8 +296,11 @@ def families() -> Iterator[fx.OperatorFamily]:
     yield exact(
         "OptionalHasElement",
         _draw_content,
-        lambda case, content: content is not None,
-        _CONTENT | {"holder": ("optional", "bare", "none"), "rank": (2,)},
+        lambda case, content=None: content is not None,
+        _CONTENT | {"holder": ("optional", "bare", "none", "no_input"), "rank": (2,)},
+        lambda holder, main_type, is_sequence: (
+            holder != "no_input" or (main_type == "float32" and not is_sequence)
+        ),
         _sequence_can_hold,
         _bare_from_18,
     )

@@ -108,7 +108,7 @@ def _loop(case: fx.OperatorCase, limit: Any, condition: Any, a: Array, b: Array)
             condition = len(seen) < 2
         seen.append(b)
         a, b = _combined(case, a, b), a
-    return a, b, np.array(seen)
+    return a, b, np.stack(seen) if seen else None
 
 
 def _draw_scan(case: fx.OperatorCase) -> Arguments:

@@ -27,6 +27,7 @@ _CHANNELS = {
     "depthwise_doubled": (3, 1, 2),
     "many_channels": (1, 17, 9),
     "blocked_channels": (2, 8, 8),
+    "many_filters": (1, 1, 35),
 }
 CHOICES: dict[str, Any] = {
     "group": (),
@@ -38,8 +39,8 @@ CHOICES: dict[str, Any] = {
 RULES = (
     lambda kernel, dilations: max(kernel) > 1 or not dilations,
     # These would be large, and show nothing that the smaller ones do not.
-    lambda channels, spatial, size: channels[1] < 8 or spatial < 3 or size == "tight",
-    lambda channels, size, dilations: channels[1] < 8 or size != "wide" or not dilations,
+    lambda channels, spatial, size: max(channels) < 8 or spatial < 3 or size == "tight",
+    lambda channels, size, dilations: max(channels) < 8 or size != "wide" or not dilations,
 )
 
 

@@ -30,7 +30,7 @@ _LISTED = {"float32": "value_float", "int64": "value_int", "string": "value_stri
 
 def _draw_constant(case: fx.OperatorCase) -> Arguments:
     value = case.tensor("output", shape_of(case))
-    if case["form"] == "listed":
+    if case["form"] != "tensor":
         return {_LISTED[case["main_type"]] + "s" * value.ndim: value, "result": value}
     return {"value": value, "result": value}
 
@@ -87,9 +87,10 @@ def families() -> Iterator[fx.OperatorFamily]:
         "Constant",
         _draw_constant,
         lambda case: case["result"],
-        {"form": ("tensor", "listed")} | few_shapes | MOVED,
+        {"form": ("tensor", "listed", "single")} | few_shapes | MOVED,
         _constant_form_exists,
-        lambda form, rank, size: form == "tensor" or (rank <= 1 and size == "usual"),
+        lambda form, size: form == "tensor" or size == "usual",
+        lambda form, rank: rank == {"single": 0, "listed": 1}.get(form, rank),
     )
     yield exact(
         "ConstantOfShape",

@@ -32,6 +32,7 @@ from onnx_fixtures_plugins.ops_suite.families.common import (
 )
 
 _COMBINE: dict[str, Any] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+_REDUCTIONS = (*_COMBINE, "mean")
 
 
 def _as_indices(case: fx.OperatorCase, places: Array, sizes: Any) -> Array:
@@ -95,7 +96,7 @@ def _draw_scatter_elements(case: fx.OperatorCase) -> Arguments:
     """Only a reduction defines what becomes of an index that occurs twice."""
     shape, axis = shape_of(case), case["axis"]
     size = shape[axis]
-    if case["reduction"] in _COMBINE:
+    if case["reduction"] in _REDUCTIONS:
         places = _places(case, _element_shape(case, shape, 4), size)
     else:
         order = case.rng.random_sample(_element_shape(case, shape, size)).argsort(axis, kind="stable")
@@ -108,7 +109,7 @@ def _draw_scatter_nd(case: fx.OperatorCase) -> Arguments:
     sizes = shape if case["is_whole"] else shape[: max(len(shape) - 2, 1)]
     count = math.prod(picks)
     flat = case.rng.permutation(math.prod(sizes))[:count]
-    if case["reduction"] in _COMBINE:
+    if case["reduction"] in _REDUCTIONS:
         flat = np.resize(flat[: max(count - 2, 1)], count) if len(flat) > 1 else flat
     picks = picks if len(flat) == count else [len(flat)]
     places = np.stack(np.unravel_index(flat, sizes), -1).reshape(*picks, len(sizes))
@@ -117,8 +118,13 @@ def _draw_scatter_nd(case: fx.OperatorCase) -> Arguments:
 
 def _scatter(case: fx.OperatorCase, data: Array, indices: Array, updates: Array) -> Any:
     is_nd = case.operator == "ScatterND"
-    places = (*np.moveaxis(indices, -1, 0), ...) if is_nd else _along(indices, case["axis"])
+    places: Any = (*np.moveaxis(indices, -1, 0), ...) if is_nd else _along(indices, case["axis"])
     result = data.copy()
+    if case["reduction"] == "mean":
+        result, counts = result.astype(np.float64), np.ones(data.shape)
+        np.add.at(result, places, updates)
+        np.add.at(counts, places, 1)
+        return result / counts if is_float(data.dtype) else result // counts
     if case["reduction"] in _COMBINE:
         _COMBINE[case["reduction"]].at(result, places, updates)
     else:
@@ -268,6 +274,20 @@ def families() -> Iterator[fx.OperatorFamily]:
     )
     yield _scatter_family("ScatterElements", _draw_scatter_elements, _ELEMENTS, axis_fits)
     yield _scatter_family("ScatterND", _draw_scatter_nd, _TUPLES)
+    means = {"reduction": {"": "mean"}, "rank": (3, 2), "size": ("usual",), "open_dimensions": ()}
+    for operator, draw, choices in (
+        ("ScatterElements", _draw_scatter_elements, {"axis": (None, -1)}),
+        ("ScatterND", _draw_scatter_nd, {"picks": {"": (4,)}, "is_whole": flag("single_elements")}),
+    ):
+        yield fx.OperatorFamily(
+            (operator,),
+            draw,
+            choices=means | choices | {"type_of_indices": (), "operands": ("usual", "const")},
+            rules=(lambda version, main_type: version >= 29 and is_real(main_type),),
+            oracle=_scatter,
+            rounding="elementwise",
+            tag="mean",
+        )
     yield exact(
         "TensorScatter",
         _draw_cache,

@@ -24,6 +24,8 @@ _SIZES = {
     "outer": (4, 1, 3),
     "wide": (9, 19, 35),
     "long_sums": (2, 261, 3),
+    "many_rows": (133, 3, 2),
+    "many_columns": (2, 3, 133),
     "empty": (0, 3, 4),
     "no_terms": (3, 0, 4),
 }

@@ -66,14 +66,20 @@ def _draw_vectors(case: fx.OperatorCase) -> Arguments:
     arguments = {
         "X": _features(case),
         "support_vectors": eighths(case, 6 * case["sides"][1], 8),
-        "kernel_params": [0.0625, 0.5, 3.0],
+        "kernel_params": [2.0 ** -(case["sides"][1].bit_length() + 1), 0.5, 3.0],
     }
     if case.operator == "SVMRegressor":
         return arguments | {"n_supports": 6, "coefficients": _weights(case, 6), "rho": _weights(case, 1)}
+    # As in a trained model, the two classes of each pair pull against each other. So each wins some rows.
+    pulls = np.array([[3, 3, -6, -2, -2, -2], [3, 3, 6, -2, -2, -2]]) * case.rng.uniform(0.15, 0.17, (2, 6))
     return (
         arguments
         | _label_attribute(case, 3)
-        | {"vectors_per_class": [2, 1, 3], "coefficients": _weights(case, 12), "rho": _weights(case, 3)}
+        | {
+            "vectors_per_class": [2, 1, 3],
+            "coefficients": pulls.ravel().astype(np.float32),
+            "rho": [weight / 32 for weight in _weights(case, 3)],
+        }
     )
 
 

@@ -27,17 +27,25 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Tanh": np.tanh,
     "Relu": lambda x: np.maximum(x, 0),
     "Softsign": lambda x: x / (1 + np.abs(x)),
+    "Softplus": lambda x: np.logaddexp(0, x),
+    "LeakyRelu": lambda x, alpha: np.where(x >= 0, x, alpha * x),
+    "Elu": lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(x)),
+    "Affine": lambda x, alpha, beta: alpha * x + beta,
     "HardSigmoid": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
     "ScaledTanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
 }
-_WITH_PARAMETERS = ("HardSigmoid", "ScaledTanh")
+_WITH_BETA = ("Affine", "HardSigmoid", "ScaledTanh")
+_WITH_ALPHA = ("Elu", "LeakyRelu", *_WITH_BETA)
 # The activations of an LSTM, forward and then in reverse. A GRU takes the first two, and an RNN the second.
 _ACTIVATIONS = {
     "": None,
     "relu": (("Sigmoid", "Relu", "Tanh"), ("Sigmoid", "Tanh", "Relu")),
     "softsign": (("Sigmoid", "Softsign", "Sigmoid"), ("Sigmoid", "Sigmoid", "Softsign")),
     "alpha_beta": (("HardSigmoid", "ScaledTanh", "ScaledTanh"),) * 2,
+    "leaky": (("Sigmoid", "LeakyRelu", "Elu"), ("Sigmoid", "Elu", "LeakyRelu")),
+    "affine": (("Sigmoid", "Affine", "Softplus"), ("Sigmoid", "Softplus", "Affine")),
 }
+_UNBOUNDED = [_ACTIVATIONS[word] for word in ("relu", "leaky", "affine")]
 
 
 def _draw(case: fx.OperatorCase) -> Arguments:
@@ -47,7 +55,7 @@ def _draw(case: fx.OperatorCase) -> Arguments:
     strength = (4 if case["clip"] else 1.5) / math.sqrt(features)
     chosen = slice(1, 2) if gates == 1 else slice(gates - 1)
     names = [name for row in (case["activation_set"] or ())[:directions] for name in row[chosen]]
-    parameters = range(sum(name in _WITH_PARAMETERS for name in names))
+    alphas, betas = (sum(name in takers for name in names) for takers in (_WITH_ALPHA, _WITH_BETA))
     return {
         "X": uniform(
             case, "X", [batch, steps, features] if case["layout"] else [steps, batch, features], -2, 2
@@ -66,20 +74,20 @@ def _draw(case: fx.OperatorCase) -> Arguments:
         "P": uniform(case, "P", [directions, 3 * hidden], -1, 1),
         "hidden_size": hidden,
         "activations": names or None,
-        "activation_alpha": [0.25 + k / 8 for k in parameters] or None,
-        "activation_beta": [0.625 + k / 16 for k in parameters] or None,
+        "activation_alpha": [0.25 + k / 8 for k in range(alphas)] or None,
+        "activation_beta": [0.625 + k / 16 for k in range(betas)] or None,
     }
 
 
 def _activations(case: fx.OperatorCase) -> list[Activation]:
     """Those of both directions, each with the next of the parameters if it takes any."""
     names = case["activations"] if case["activation_set"] else _USUAL[case.operator] * 2
-    parameters = zip(case["activation_alpha"] or (), case["activation_beta"] or (), strict=True)
+    alphas, betas = iter(case["activation_alpha"] or ()), iter(case["activation_beta"] or ())
     functions: list[Activation] = []
     for name in names:
-        given = (
-            dict(zip(("alpha", "beta"), next(parameters), strict=True)) if name in _WITH_PARAMETERS else {}
-        )
+        given = {"alpha": next(alphas)} if name in _WITH_ALPHA else {}
+        if name in _WITH_BETA:
+            given["beta"] = next(betas)
         functions.append(partial(_FUNCTIONS[name], **given))
     return functions
 
@@ -169,7 +177,7 @@ def families() -> Iterator[fx.OperatorFamily]:
             lambda Y, sequence_lens: not (Y and sequence_lens),
             # Nor does it say whether the cell's state is clipped, so that state stays below the bound.
             lambda operator, clip, activation_set: (
-                operator != "LSTM" or not clip or activation_set != _ACTIVATIONS["relu"]
+                operator != "LSTM" or not clip or activation_set not in _UNBOUNDED
             ),
         ),
         oracle=_run,

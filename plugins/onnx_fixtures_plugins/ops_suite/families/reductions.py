@@ -177,6 +177,19 @@ def _arg_extreme(case: fx.OperatorCase, data: Array) -> Any:
     return find(data, axis, keepdims=keepdims)
 
 
+def _draw_scores(case: fx.OperatorCase) -> Arguments:
+    """A mask sets scores to minus infinity, but never all of a row. `low` scores all underflow `exp`."""
+    arguments = _draw_along_axis(case)
+    (x,) = arguments.values()
+    if case["scores"] == "masked":
+        is_masked = case.rng.random_sample(x.shape) < 0.4
+        np.moveaxis(is_masked, case["axis"], 0)[-1] = False
+        x[is_masked] = -np.inf
+    elif case["scores"] == "low":
+        x -= x.dtype.type(800)
+    return arguments
+
+
 def _softmax(case: fx.OperatorCase, x: Array) -> Any:
     """Before version 13, all the axes from `axis` on count as one."""
     axis, shape = case["axis"] % x.ndim, x.shape
@@ -270,10 +283,12 @@ def families() -> Iterator[fx.OperatorFamily]:
     ):
         yield fx.OperatorFamily(
             (operator,),
-            _draw_along_axis,
-            choices={"axis": AXES} | shapes(1) | values(*kinds.split()),
+            _draw_scores,
+            choices={"axis": AXES, "scores": (None, "masked", "low")} | shapes(1) | values(*kinds.split()),
             rules=(
                 *_ALONG_AXIS,
+                lambda scores, values, size: not scores or (values == "plain" and size != "empty"),
+                lambda scores, main_type: scores != "low" or main_type in ("float32", "float64"),
                 negative_axes_from_11,
                 lambda version, rank, axis: version >= 13 or rank > 1 or axis is not None,
             ),

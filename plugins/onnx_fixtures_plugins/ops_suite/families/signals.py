@@ -36,7 +36,8 @@ def _draw_dft(case: fx.OperatorCase) -> Arguments:
     length = case["dft_length"] and case["length"] + case["dft_length"]
     if case["inverse"] and case["onesided"]:
         np.moveaxis(x, _axis(case), 0)[[0, -1], ..., 1] = 0  # As in the spectrum of a real signal.
-    return {"input": x, "dft_length": length}
+    arguments = {"input": x, "dft_length": length}
+    return arguments | {"axis": case["axis"]} if case.version >= 20 else arguments
 
 
 def _dft(case: fx.OperatorCase, x: Array, *_: Array) -> Any:
