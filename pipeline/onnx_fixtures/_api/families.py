@@ -71,8 +71,11 @@ class OperatorFamily:
     """Each takes choices by name, and says whether those values can meet."""
     oracle: Callable[..., Any] | None = None
     """`oracle(case, *inputs)` computes the output, or a tuple of them. Floats come as float64."""
-    rounding: Literal["none", "elementwise", "summed"] = "summed"
-    """How far floats may be off: not at all, by the rounding of each element, or by that of a sum."""
+    rounding: Literal["none", "elementwise", "approximated", "summed"] = "summed"
+    """How far floats may be off: not at all, by the rounding of each element, or by that of a sum.
+
+    An `approximated` function is elementwise, but its error need not shrink with small values.
+    """
     interacting: tuple[str, ...] = ()
     """Choices whose values are seen in every triple, and not only in pairs, at the default depth."""
     domain: str = ""

@@ -30,6 +30,8 @@ _PRECISIONS = {
     "float16": _Precision(5e-3, 5e-3, 1e-2, 1e-4),
     "bfloat16": _Precision(4e-2, 4e-2, 6e-2, 1e-37),
 }
+# A formula such as (exp(x) - exp(-x)) / 2 passes through numbers near 1, however small x is.
+_LEAST_SCALE_OF_APPROXIMATIONS = 0.2
 EXACT = fx.Tolerance(0.0, 0.0)
 
 
@@ -44,9 +46,10 @@ def tolerance_for(draft: Draft, rounding: str, outputs: Iterable[fx.Value]) -> f
     )
     if precision is _DOUBLE and _has_single_constants(draft):
         precision = _DOUBLE_WITH_SINGLE_CONSTANTS
-    if rounding == "elementwise":
+    if rounding in ("elementwise", "approximated"):
         peak = max(float(_sizes(array).max(initial=0)) for array in (*results, *operands))
-        atol = precision.elementwise * min(peak, 1)
+        least = _LEAST_SCALE_OF_APPROXIMATIONS if rounding == "approximated" else 0
+        atol = precision.elementwise * min(max(peak, least), 1)
     else:
         # A lone sum may be near zero by chance, and then only the operands show the size of its terms.
         sources = results if results[0].size >= 4 else [*results, *operands[:1]]

@@ -100,6 +100,22 @@ def test_a_loop_stacks_string_scalars(tree):
         assert all(isinstance(item, str) for item in scanned)
 
 
+@pytest.mark.parametrize(
+    ("operator", "formula", "is_allowed"),
+    [("Sinh", lambda x: (np.exp(x) - np.exp(-x)) / 2, True), ("Expm1", lambda x: np.exp(x) - 1, False)],
+)
+def test_a_plain_formula_may_lose_digits_unless_the_operator_exists_to_keep_them(
+    tree, operator, formula, is_allowed
+):
+    passes = []
+    for result in built(tree, operator, "*_float32*tiny*"):
+        case = tree.case(result.name)
+        (data,) = case.data_sets
+        (x,), (y,) = data.inputs.values(), data.outputs.values()
+        passes.append(not fx.compare(np.asarray(formula(x)), y, case.tolerance))
+    assert all(passes) == is_allowed
+
+
 def test_masked_scores_get_no_probability(tree):
     for result in built(tree, "Softmax", "test_softmax_*_float32*masked*"):
         (data,) = tree.case(result.name).data_sets

@@ -106,6 +106,8 @@ _UNARY = {
 }
 # These always get NaN and infinities, without which every result would be false.
 _DETECTORS = ("IsInf", "IsNaN")
+# These exist to keep the digits that the plain formula loses.
+_PRECISE_NEAR_ZERO = ("Expm1", "Log1p")
 _MORE_CHOICES: dict[str, dict[str, Any]] = {
     "Gelu": {"approximate": (None, "tanh")},
     "LeakyRelu": {"alpha": (None, 0.375, 1.75, -0.5)},
@@ -137,6 +139,7 @@ def _draw_unary(entry: _Unary, case: fx.OperatorCase) -> Arguments:
 
 def _unary_families() -> Iterator[fx.OperatorFamily]:
     for operator, entry in _UNARY.items():
+        inexact: Any = "elementwise" if operator in _PRECISE_NEAR_ZERO else "approximated"
         yield fx.OperatorFamily(
             (operator,),
             partial(_draw_unary, entry),
@@ -144,7 +147,7 @@ def _unary_families() -> Iterator[fx.OperatorFamily]:
             # The specification does not say how an error function is rounded to an integer.
             rules=(*SHAPE_RULES, lambda operator, main_type: operator != "Erf" or "float" in main_type),
             oracle=entry.formula,
-            rounding="none" if entry.is_exact else "elementwise",
+            rounding="none" if entry.is_exact else inexact,
         )
 
 
