@@ -10,9 +10,6 @@ import pytest
 
 from onnx_fixtures.testing import Tree
 
-# A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "posix: tests signals, permissions or the like, which Windows lacks")
@@ -24,6 +21,15 @@ def pytest_runtest_setup(item):
         pytest.skip("tests POSIX itself")
     if item.get_closest_marker("linux") and sys.platform != "linux":
         pytest.skip("needs Linux")
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """SIGINT is ignored in a shell's background job, and after a command has run in this process.
+
+    The commands under test would inherit that.
+    """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

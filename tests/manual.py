@@ -16,9 +16,24 @@ def example(name, heading, language="python"):
     return re.search(rf"```{language}\n(.*?)```", section, re.S)[1]
 
 
+def section(name, heading):
+    return re.split(rf"^#+ {re.escape(heading)}\n", page(name), maxsplit=1, flags=re.M)[1].split("\n#")[0]
+
+
 def rows(name, heading):
     """The cells of the tables in a section."""
-    section = re.split(rf"^#+ {re.escape(heading)}\n", page(name), maxsplit=1, flags=re.M)[1].split("\n#")[0]
-    return [
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if "| `" in line
-    ]
+    lines = section(name, heading).splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "| `" in line]
+
+
+def transcript(name, heading):
+    """Each command in a section's console blocks, with the lines that are shown as its output."""
+    text = "".join(re.findall(r"```console\n(.*?)```", section(name, heading), re.S))
+    steps = [step.splitlines() for step in re.split(r"^\$ ", text, flags=re.M)[1:]]
+    return [(command, [line for line in shown if line != "..."]) for command, *shown in steps]
+
+
+def lines_not_printed(shown, output):
+    """The shown lines that the output lacks, or has in another order."""
+    printed = iter(output.splitlines())
+    return [line for line in shown if line not in printed]

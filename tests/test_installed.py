@@ -10,7 +10,7 @@ import sys
 import onnx
 import pytest
 
-from manual import ROOT, page
+from manual import ROOT, lines_not_printed, page, rows, transcript
 
 pytestmark = pytest.mark.installed
 ENVIRONMENT = {**os.environ, "PIP_CONSTRAINT": str(ROOT / "constraints.txt")}
@@ -72,3 +72,26 @@ def test_the_tutorial_word_for_word(wheel, tmp_path):
     assert "1 unchanged" in output
     assert "1 passed" in output
     assert b"secret_project" not in (tmp_path / "cases/test_neg/model.onnx").read_bytes()
+
+
+def test_the_five_commands_to_a_gate_word_for_word(tmp_path):
+    tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")[:-1]
+    for name in tracked:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(ROOT / name, tmp_path / name)
+    shell(f"'{sys.executable}' -m venv .venv", tmp_path)
+
+    def without_counts(text):
+        """Another processor may round a few cases the other way. `make test-conformance` holds the counts."""
+        return re.sub(r"\d[\d,]*", "N", text)
+
+    exit_statuses = []
+    for command, shown in transcript("engines.md", "From nothing to a gate"):
+        output = shell(f". .venv/bin/activate\n{command} && echo 0 || echo $?", tmp_path)
+        exit_statuses.append(int(output.split()[-1]))
+        assert not lines_not_printed(map(without_counts, shown), without_counts(output)), output
+    assert exit_statuses == [0, 0, 1, 0, 0]
+    table = without_counts((tmp_path / "operators.md").read_text())
+    shown = [without_counts(f"| {' | '.join(row)} |") for row in rows("engines.md", "The support table")]
+    assert shown
+    assert not lines_not_printed(shown, table)

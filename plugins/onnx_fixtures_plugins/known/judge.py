@@ -110,7 +110,7 @@ class KnownFailures:
             "removed" if cause is None else "changed" if name in self._entries else "added"
             for name, cause in changes.items()
         )
-        summary = ", ".join(f"{counts[kind]} {kind}" for kind in ("added", "changed", "removed"))
+        summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in ("added", "changed", "removed"))
         return f"wrote {self._file_name}: {summary}"
 
 

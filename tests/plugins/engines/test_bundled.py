@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import onnx_fixtures as fx
-from manual import ROOT
+from manual import ROOT, example
 from samples import NEG, model, noise, only, use_plugin
 
 pytestmark = pytest.mark.engines
@@ -155,3 +155,12 @@ def test_the_example_backend_wins_over_the_bundled_one_and_takes_named_dimension
     use_plugin(tree, source.replace("tract.version()", "'the example'"))
     result = only(tree.check(backend="tract"))
     assert (result.status, result.backend_version) == ("unchanged", "the example"), result.message
+
+
+def test_the_manuals_named_engine(tree):
+    tree.add("test_neg", NEG)
+    tree.write("pipeline.toml", example("engines.md", "Named engines", "toml"))
+    assert tree.run().ok
+    result = only(tree.check(backend="openvino-bf16", update_known=True))
+    assert (result.backend, result.status) == ("openvino-bf16", "unchanged")
+    assert (tree.path / "known/openvino-bf16.toml").is_file()

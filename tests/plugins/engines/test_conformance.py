@@ -11,28 +11,48 @@ ENGINES = ["tract", "openvino", "opencv"]
 PLAIN_ADAPTER = {"tract": 1106, "openvino": 1447, "opencv": 1691}
 
 
-@pytest.fixture(scope="module")
-def node_suite(tmp_path_factory):
+def built_node_suite(tmp_path_factory, recipe=""):
     tree = Tree(tmp_path_factory.mktemp("tree"))
-    tree.add("node", recipe="model.source = 'onnx:node'")
+    tree.add("node", recipe=f"model.source = 'onnx:node'\n{recipe}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONNX_FIXTURES_CACHE", str(tmp_path_factory.mktemp("cache")))
         assert tree.run().ok
     return tree.path
 
 
+@pytest.fixture(scope="module")
+def node_suite(tmp_path_factory):
+    return built_node_suite(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def with_constant_shapes(tmp_path_factory):
+    return built_node_suite(tmp_path_factory, "suite.constants = 'shapes'")
+
+
+def count_passing(report):
+    assert not [case.name for case in report.cases if case.status != "unchanged" and not case.cause]
+    return sum(case.status == "unchanged" for case in report.cases)
+
+
 @pytest.mark.conformance
 @pytest.mark.parametrize("engine", ENGINES)
-def test_an_engine_passes_its_share_of_the_node_suite(node_suite, engine, capsys):
-    cases = fx.check(node_suite, backend=engine).cases
-    passed = sum(case.status == "unchanged" for case in cases)
+def test_an_engine_passes_its_share_of_the_node_suite(node_suite, with_constant_shapes, engine, capsys):
+    reports = [fx.check(suite, backend=engine) for suite in (node_suite, with_constant_shapes)]
+    counts = list(map(count_passing, reports))
     with capsys.disabled():
-        print(f"\n{engine} passes {passed:,} of {len(cases):,}")
-    assert not [case.name for case in cases if case.status != "unchanged" and not case.cause]
-    assert passed >= PLAIN_ADAPTER[engine]
+        print(f"\n{engine} passes {counts[0]:,} of {len(reports[0].cases):,}; with constants, {counts[1]:,}")
+    assert counts[0] >= PLAIN_ADAPTER[engine]
     # Another CPU may round a few cases the other way.
-    in_manual = {row[0].strip("`"): row[2] for row in rows("engines.md", "The bundled engines")}
-    assert passed == pytest.approx(int(in_manual[engine].replace(",", "")), rel=0.01)
+    (row,) = [row for row in rows("engines.md", "The bundled engines") if row[0] == f"`{engine}`"]
+    assert counts == pytest.approx([int(cell.replace(",", "")) for cell in row[2:]], rel=0.01)
+
+
+@pytest.mark.conformance
+@pytest.mark.parametrize(("names", "passing"), [("test_resize_*", 37), ("test_reshape_*", 10)])
+def test_constant_shapes_let_tract_load_a_case(node_suite, with_constant_shapes, names, passing):
+    assert count_passing(fx.check(node_suite, backend="tract", select=names)) == 0
+    assert count_passing(fx.check(with_constant_shapes, backend="tract", select=names)) == passing
 
 
 @pytest.mark.real

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 import onnx_fixtures as fx
+from manual import example
 from samples import NEG, build_for_picky, statuses
 
 CASES = {"a/test_abs": "Abs", "a/test_neg": "Neg", "b/test_sin": "Sin"}
@@ -170,3 +171,13 @@ def test_a_bad_file_is_misuse_and_is_left_alone(tree, known, content, message):
     with pytest.raises(fx.UsageError, match=message):
         tree.check(backend="reference", known=known, update_known=bool(content))
     assert (known.read_bytes() if known.exists() else None) == content
+
+
+def test_the_manuals_file_gives_each_kind_of_entry_its_meaning(tree, known, monkeypatch):
+    crashing = "test_scatternd_batched_token_add_int32_indices"
+    build_for_picky(tree, {"test_det_2d": "Abs", "test_resize_a": "Neg", crashing: "Sin", "test_topk": "Cos"})
+    known.write_text(text := example("engines.md", "Known failures", "toml"))
+    monkeypatch.setenv("PICKY", "Abs=unsupported Neg=wrong-values Sin=crash")
+    assert tree.check(backend="picky", known=known, strict=True).counts == {"skipped": 3, "unchanged": 1}
+    tree.check(backend="picky", known=known, update_known=True)
+    assert known.read_text() == text

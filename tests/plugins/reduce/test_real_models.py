@@ -1,11 +1,13 @@
 """Published models are reduced to the guilty nodes, in one command with no hints."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 
 import onnx_fixtures as fx
+from manual import lines_not_printed, transcript
 from onnx_fixtures.testing import Tree
 from samples import only
 
@@ -78,3 +80,25 @@ def test_a_split_shows_a_wrong_kernel_of_a_quantized_model(call, quantized_minil
     monkeypatch.setenv("PLANT", "wrong_erf,last_bits")
     report = fx.check(tmp_path / "nodes", backend="module:planted_engine")
     assert [result.operators for result in report.cases if result.cause] == [("Erf",)]
+
+
+@pytest.mark.posix
+def test_the_manuals_walk_through_a_failure_of_tract(call, tmp_path):
+    environment = {
+        **os.environ,
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+    }
+    exit_statuses = []
+    for command, shown in transcript("reducing.md", "A real failure: Piper on tract"):
+        done = subprocess.run(
+            f"{command} 2>&1", shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        exit_statuses.append(done.returncode)
+        assert not lines_not_printed(shown, done.stdout), done.stdout
+    assert exit_statuses == [0, 1, 0, 0, 1]
+
+    reduced = tmp_path / "bugs/test_range"
+    assert only(fx.check(reduced)).status == "unchanged"
+    assert only(fx.check(reduced, backend="tract")).cause == "error"
+    assert call("split", reduced, "--out", tmp_path / "nodes").exit_code == 0
+    assert fx.check(tmp_path / "nodes", backend="tract").counts == {"unchanged": 2}

@@ -270,9 +270,9 @@ import onnx_fixtures as fx
 import planted_engine
 
 def open_session(ctx, options):
-    rows = ctx.model.inputs[0].type.tensor_type.shape.dim[0].dim_value
-    if len(ctx.model.proto.graph.node) == 1 and rows < 5:
-        time.sleep(3600)
+    sizes = [dim.dim_value for dim in ctx.model.inputs[0].type.tensor_type.shape.dim]
+    if len(ctx.model.proto.graph.node) == 1 and sizes != [5, 12]:
+        time.sleep(120)
     prepared = planted_engine.prepare(ctx.model.load())
     return fx.Session(lambda inputs: prepared.run(list(inputs.values())), "1")
 
@@ -284,7 +284,7 @@ def onnx_fixtures_backends():
 
 @pytest.mark.posix
 def test_ctrl_c_writes_the_best_so_far(tree, two_layers):
-    """The engine halts when the rows are first cut, so the interruption always comes at the same point."""
+    """The engine halts when the shape is first cut, so the interruption always comes at the same point."""
     tree.write("halting.py", HALTING)
     tree.write("pipeline.toml", "root = true\nplugins = ['halting.py']")
     out, tests = tree.path / "out", str(Path(planted_engine.__file__).parent)
@@ -303,12 +303,12 @@ def test_ctrl_c_writes_the_best_so_far(tree, two_layers):
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as run:
-        next(line for line in run.stderr if "with the shapes [5, 1]" in line)
+        next(line for line in run.stderr if "it fails with 1 node" in line)
         run.send_signal(signal.SIGINT)
         text, _ = run.communicate(timeout=120)
     assert run.returncode == 130
     assert "it was interrupted" in text
-    assert [value.shape for value in fx.Case(out).data_sets[0].inputs.values()] == [(5, 1)]
+    assert [value.shape for value in fx.Case(out).data_sets[0].inputs.values()] == [(5, 12)]
 
 
 def test_misuse_is_refused_before_any_work(tree, call, two_layers):
