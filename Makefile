@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo gate lint test test-browser test-conformance test-engines test-installed test-oldest test-ray
+.PHONY: demo fuzz gate lint test test-browser test-conformance test-engines test-installed test-oldest test-ray
 .PHONY: test-real test-slow test-windows bench bench-inputs bench-large
 
 demo: $(VENV)/.base
@@ -54,6 +54,12 @@ test-ray: $(VENV)/.dev $(VENV)/.ray
 test-windows: $(VENV)/.dev
 	PYTHON=$(BIN)/python .ci/wine-python -m pytest $(TESTS)
 	$(BIN)/pytest -m wine
+
+SECONDS ?= 300
+fuzz: $(VENV)/.dev
+	$(INSTALL) atheris
+	mkdir -p build-fuzz
+	$(BIN)/python tests/skeleton_oracle.py build-fuzz -artifact_prefix=build-fuzz/ -max_total_time=$(SECONDS)
 
 bench: $(VENV)/.base
 	$(BIN)/python benchmarks/speed.py

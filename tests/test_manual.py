@@ -1,6 +1,7 @@
 """The examples in the manual run, and its reference tables match the product."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 import onnx_fixtures as fx
 from manual import ROOT, example, page, rows
 from onnx_fixtures._cli.main import cli as group
-from samples import NEG, only, statuses, use_plugin
+from samples import NEG, model, only, statuses, use_plugin
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +129,38 @@ def test_the_model_source_example(tree):
     np.testing.assert_allclose(data_set.outputs["y"], np.tanh(data_set.inputs["x"]), 1e-5)
 
 
+def test_the_suite_example(tree):
+    use_plugin(tree, example("plugins.md", "Suite"))
+    tree.add("g", recipe="model.source = 'files:../.models'")
+    tree.write(".models/list.txt", "neg\n")
+    for name in "neg", "other":
+        tree.write(f".models/{name}.onnx", model(NEG).SerializeToString())
+    assert statuses(tree.run()) == {"g/test_neg": "built"}
+    tree.write(".models/list.txt", "neg\nother\n")
+    assert statuses(tree.run()) == {"g/test_neg": "unchanged", "g/test_other": "built"}
+
+
+def test_the_gate_example(tree):
+    use_plugin(tree, example("plugins.md", "Backend") + example("plugins.md", "Gate"))
+    tree.add("test_abs", NEG.replace("Neg", "Abs"))
+    tree.add("test_neg", NEG)
+    tree.run()
+    assert statuses(tree.check(backend="numpy")) == {"test_abs": "skipped", "test_neg": "unchanged"}
+
+
+def test_the_command_example(tree, cli, tmp_path):
+    package = tmp_path / "site"
+    (package / "counter-1.dist-info").mkdir(parents=True)
+    (package / "counter-1.dist-info/METADATA").write_text("Name: counter\nVersion: 1\n")
+    (package / "counter-1.dist-info/entry_points.txt").write_text("[onnx_fixtures]\ncounter = counter\n")
+    (package / "counter.py").write_text(example("plugins.md", "Command"))
+    tree.add("test_a", NEG, "inputs.sets = 2")
+    tree.run()
+    environment = os.environ | {"PYTHONPATH": str(package)}
+    assert cli("count", tree.path, env=environment).stdout == "test_a: 2 data sets\n"
+    assert "Count the data sets" in cli("--help", env=environment).stdout
+
+
 def test_the_input_generator_example(tree):
     use_plugin(tree, example("plugins.md", "Input generator"))
     tree.add("test_a", NEG, "inputs.values.x.ramp = 0.5")
@@ -168,7 +201,7 @@ def test_the_observer_example(tree, capsys):
 
 def test_the_api_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for heading in "Make a case", "Run the pipeline":
+    for heading in "Make a case", "Run the pipeline", "Check one case at a time", "Run any model on any backend":
         exec(example("api.md", heading), {})
     (tmp_path / "test_engine.py").write_text(example("api.md", "Test an engine against a tree"))
     done = subprocess.run([sys.executable, "-m", "pytest", "-v"], capture_output=True, text=True)

@@ -23,7 +23,7 @@ import onnx_fixtures as fx
 
 def count(ctx, options):
     sizes = [len(tensor.raw_data) for tensor in ctx.model.proto.graph.initializer]
-    ctx.write_file("sizes.txt", repr(sizes).encode())
+    ctx.write("sizes.txt", repr(sizes).encode())
 
 def negate(ctx, options):
     model = onnx.ModelProto()
@@ -34,7 +34,7 @@ def negate(ctx, options):
 @fx.hookimpl
 def onnx_fixtures_stages():
     yield fx.Stage("count", count, needs=("model",))
-    yield fx.Stage("negate", negate, needs=("model",), makes=("model",), after=("model",), before=("inputs",))
+    yield fx.Stage("negate", negate, needs=("model",), produces=("model",))
 """
 
 
