@@ -69,8 +69,9 @@ bench-inputs: $(VENV)/.base
 	$(BIN)/python benchmarks/inputs.py
 
 bench-large: $(VENV)/.base
-	$(BIN)/python benchmarks/large.py --width 2048
-	$(BIN)/python benchmarks/large.py --width 4096
+	$(BIN)/python benchmarks/large.py external
+	$(BIN)/python benchmarks/large.py inline
+	$(BIN)/python benchmarks/large.py output
 
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

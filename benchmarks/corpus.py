@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 HEADER = '<ir_version: 9, opset_import: ["": 20]>'
 
@@ -76,3 +76,40 @@ def large(root: Path, width: int) -> None:
     with open(folder / "layers.bin", "wb") as file:
         for _ in range(layers):
             file.write((rng.random((width, width), "f") - 0.5) * np.float32((12 / width) ** 0.5))
+
+
+def inline(root: Path, width: int) -> None:
+    """1 GiB of dense layers, all inside the model's file."""
+    layers, rng = 2**30 // (4 * width * width), np.random.default_rng(0)
+    model = onnx.parser.parse_model(
+        f"{HEADER} inline (float[1,{width}] v0) => (float[1,{width}] v{layers}) {{ }}"
+    )
+    for k in range(layers):
+        model.graph.node.append(helper.make_node("MatMul", [f"v{k}", f"w{k}"], [f"v{k + 1}"]))
+        weight = (rng.random((width, width), "f") - 0.5) * np.float32((12 / width) ** 0.5)
+        model.graph.initializer.append(numpy_helper.from_array(weight, f"w{k}"))
+    save(model, root / "test_inline")
+
+
+def large_output(root: Path, stored_scale: float) -> None:
+    """A complete case with an output of 256 MiB. The stored one is right if `stored_scale` is 1."""
+    size, folder = 2**13, root / "test_outer_product"
+    signature = f"outer (float[{size},1] a, float[1,{size}] b) => (float[{size},{size}] y)"
+    save(onnx.parser.parse_model(f"{HEADER} {signature} {{ y = Mul(a, b) }}"), folder)
+    rng = np.random.default_rng(0)
+    a, b = rng.random((size, 1), "f") + 1, rng.random((1, size), "f") + 1
+    (folder / "test_data_set_0").mkdir()
+    for file, name, array in (
+        ("input_0", "a", a),
+        ("input_1", "b", b),
+        ("output_0", "y", a * b * stored_scale),
+    ):
+        onnx.save_tensor(numpy_helper.from_array(array, name), folder / f"test_data_set_0/{file}.pb")
+
+
+def many_inputs(root: Path, count: int) -> None:
+    """The sum of that many inputs."""
+    names = [f"x{k}" for k in range(count)]
+    inputs = ", ".join(f"float[3] {name}" for name in names)
+    text = f"{HEADER} sum ({inputs}) => (float[3] y) {{ y = Sum({', '.join(names)}) }}"
+    save(onnx.parser.parse_model(text), root / "test_sum")

@@ -42,7 +42,8 @@ def seconds(*command: object) -> float:
     return time.perf_counter() - start
 
 
-def usage(*command: object) -> Usage:
+def usage(*command: object, status: int = 0) -> Usage:
+    """`status` is the exit status that the command must have."""
     os.sync()
     start, peaks = time.perf_counter(), dict[int, float]()
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
@@ -56,6 +57,6 @@ def usage(*command: object) -> Usage:
         if process.poll() is not None:
             break
         time.sleep(0.02)
-    if process.returncode:
+    if process.returncode != status:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Usage(time.perf_counter() - start, peaks[process.pid], max(peaks.values()))

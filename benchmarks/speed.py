@@ -68,6 +68,15 @@ def growth(work: Path) -> None:
         print(f"| {size:,} {unit} | {build.seconds:.1f} s | {again:.2f} s | {build.parent:.0f} MiB |")
 
 
+def many_inputs(work: Path, rounds: int) -> None:
+    print("\n| Inputs of one model | Build | `check` |\n|---|---|---|")
+    for count in 1000, 10_000:
+        corpus.many_inputs(tree := work / f"{count}-inputs", count)
+        build = seconds(COMMAND, "run", tree)
+        check = median(seconds(COMMAND, "check", tree) for _ in range(rounds))
+        print(f"| {count:,} | {build:.2f} s | {check:.2f} s |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, help="a folder of */model.onnx to time in place of the corpus")
@@ -84,6 +93,7 @@ def main() -> None:
         start_up()
         if not arguments.models:
             growth(work)
+            many_inputs(work, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -201,7 +201,12 @@ def test_the_observer_example(tree, capsys):
 
 def test_the_api_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for heading in "Make a case", "Run the pipeline", "Check one case at a time", "Run any model on any backend":
+    for heading in (
+        "Make a case",
+        "Run the pipeline",
+        "Check one case at a time",
+        "Run any model on any backend",
+    ):
         exec(example("api.md", heading), {})
     (tmp_path / "test_engine.py").write_text(example("api.md", "Test an engine against a tree"))
     done = subprocess.run([sys.executable, "-m", "pytest", "-v"], capture_output=True, text=True)
