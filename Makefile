@@ -73,6 +73,10 @@ bench-large: $(VENV)/.base
 	$(BIN)/python benchmarks/large.py inline
 	$(BIN)/python benchmarks/large.py output
 
+.PHONY: bench-reduce
+bench-reduce: $(VENV)/.polygraphy
+	$(BIN)/python benchmarks/reduce.py
+
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable .
@@ -82,6 +86,6 @@ $(VENV)/.dev $(VENV)/.exporters $(VENV)/.ray: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@
 
-$(VENV)/.opencv $(VENV)/.openvino $(VENV)/.tract: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.opencv $(VENV)/.openvino $(VENV)/.polygraphy $(VENV)/.tract: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable '.[$*]'
 	touch $@
