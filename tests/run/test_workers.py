@@ -150,6 +150,7 @@ def test_a_crash_a_hang_and_a_memory_hog_each_fail_one_case(tree, either_start):
 # It starts a program, writes down both process ids, and waits.
 STARTS_A_PROGRAM = """
 import os, subprocess, sys, time
+os.chdir(os.path.dirname(__file__))
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
 with open("pids.part", "w") as file:
     file.write(f"{os.getpid()} {child.pid}")
