@@ -176,17 +176,19 @@ def test_killing_the_command_ends_its_worker_and_what_that_started(tree, either_
 
 
 @pytest.mark.linux
-def test_killing_the_command_together_with_its_template_ends_them_too(tree, tmp_path, monkeypatch):
+def test_killing_the_template_ends_them_with_no_help_from_the_command(tree, tmp_path, monkeypatch):
     monkeypatch.delenv("ONNX_FIXTURES_START", raising=False)
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # Nobody is left to remove the scratch folder.
     owner, worker, program = start_a_stuck_run(tree)
     template = worker.parent()
     assert template.ppid() == owner.pid
-    template.suspend()
-    owner.kill()
-    template.kill()
-    owner.communicate()
-    wait_for(lambda: has_ended(worker) and has_ended(program))
+    psutil.Process(owner.pid).suspend()
+    try:
+        template.kill()
+        wait_for(lambda: has_ended(worker) and has_ended(program))
+    finally:
+        owner.kill()
+        owner.communicate()
 
 
 def test_a_worker_that_dies_as_it_starts_fails_its_cases_with_the_reason(

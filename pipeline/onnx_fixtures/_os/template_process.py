@@ -46,6 +46,8 @@ class Fork(NamedTuple):
 class _Child:
     pid: int
     scratch: str
+    sign_of_life: int
+    """The writing end of a pipe. Nothing is written to it, but it closes when the template ends."""
     has_ended: bool = False
 
 
@@ -68,7 +70,6 @@ class _Template:
         self._children: dict[socket.socket, _Child] = {}
         self._prepared: set[bytes] = set()
         self._may_fork: bool | None = None
-        self._sign_of_life = os.pipe()  # Nothing is written to it. It closes when this process ends.
         self._child_ended, self._signals = socket.socketpair()
         self._signals.setblocking(False)
         signal.set_wakeup_fd(self._signals.fileno(), warn_on_full_buffer=False)
@@ -128,31 +129,40 @@ class _Template:
             owner = _adopt(os.dup(lifeline))
         except OSError:
             return
+        pipe: tuple[int, ...] = ()
         try:
+            pipe = os.pipe()
             pid = _fork()
         except OSError as error:
+            for end in pipe:
+                os.close(end)
             _tell(owner, str(error))
             owner.close()
             return
+        reading, writing = pipe
         if pid == 0:
             try:
                 owner.close()
                 os.close(lifeline)
-                self._become_worker(connection, output)
+                os.close(writing)
+                self._become_worker(connection, output, reading)
             finally:
                 os._exit(1)
+        os.close(reading)
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)
-        self._children[owner] = _Child(pid, scratch)
+        self._children[owner] = _Child(pid, scratch, writing)
 
-    def _become_worker(self, connection: int, output: int | None) -> None:
+    def _become_worker(self, connection: int, output: int | None, sign_of_life: int) -> None:
         global own_template
         os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for each in *self._children, self._child_ended, self._signals, self._requests, self._lifeline:
             each.close()
-        _die_with_template(*self._sign_of_life)
+        for sibling in self._children.values():
+            os.close(sibling.sign_of_life)
+        _die_with_template(sign_of_life)
         if output is not None:
             process.redirect_output(output)
             os.close(output)
@@ -179,22 +189,21 @@ class _Template:
         if not child.has_ended:
             kill_group(child.pid)
             os.waitpid(child.pid, 0)
+        os.close(child.sign_of_life)
         shutil.rmtree(child.scratch, ignore_errors=True)
         owner.close()
 
 
-def _die_with_template(reading: int, writing: int) -> None:
+def _die_with_template(sign_of_life: int) -> None:
     """Have the kernel kill this process group once the template has ended, and so cannot do it.
 
-    Ray, for one, kills a cancelled task together with its direct children.
+    Ray, for one, kills a cancelled task together with its direct children. Each worker has a pipe of its own,
+    because older kernels send the signal whenever any reader closes a shared one.
     """
-    own = os.open(f"/proc/self/fd/{reading}", os.O_RDONLY | os.O_NONBLOCK)  # Its settings are not shared.
-    os.set_inheritable(own, True)
-    fcntl.fcntl(own, fcntl.F_SETOWN, -os.getpid())
-    fcntl.fcntl(own, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(own, fcntl.F_SETFL, os.O_ASYNC)
-    os.close(reading)
-    os.close(writing)
+    os.set_inheritable(sign_of_life, True)
+    fcntl.fcntl(sign_of_life, fcntl.F_SETOWN, -os.getpid())
+    fcntl.fcntl(sign_of_life, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(sign_of_life, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _adopt(descriptor: int) -> socket.socket:
