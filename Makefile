@@ -6,13 +6,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo fuzz gate lint test test-browser test-conformance test-engines test-installed test-oldest test-ray
-.PHONY: test-real test-slow test-windows bench bench-inputs bench-large
+.PHONY: test-real test-slow test-windows bench bench-inputs bench-large bench-ops bench-reduce
 
 demo: $(VENV)/.base
 	$(BIN)/onnx-fixtures run testcases --out build
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.dev $(VENV)/.tract
 	$(BIN)/ruff check .
@@ -73,7 +73,9 @@ bench-large: $(VENV)/.base
 	$(BIN)/python benchmarks/large.py inline
 	$(BIN)/python benchmarks/large.py output
 
-.PHONY: bench-reduce
+bench-ops: $(VENV)/.opencv $(VENV)/.openvino $(VENV)/.tract
+	$(BIN)/python benchmarks/ops_suite.py
+
 bench-reduce: $(VENV)/.polygraphy
 	$(BIN)/python benchmarks/reduce.py
 

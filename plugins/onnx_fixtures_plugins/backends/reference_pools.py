@@ -26,7 +26,7 @@ class _Axis(NamedTuple):
     dilation: int
     before: int
     after: int
-    count: int
+    windows: int
 
 
 def _axes(shape: tuple[int, ...], attributes: Mapping[str, Any]) -> list[_Axis]:
@@ -64,8 +64,10 @@ def _windows(array: Array, axes: list[_Axis], pad: float) -> Array:
     widths = [(axis.before, axis.after + axis.stride) for axis in axes]
     array = np.pad(array, [(0, 0)] * (array.ndim - len(axes)) + widths, constant_values=pad)
     view = sliding_window_view(array, [axis.span for axis in axes], tuple(range(-len(axes), 0)))
-    starts = [slice(0, axis.count * axis.stride, axis.stride) for axis in axes]
-    view = view[(..., *starts, *(slice(None, None, axis.dilation) for axis in axes))]
+    starts = [slice(0, axis.windows * axis.stride, axis.stride) for axis in axes]
+    taps = [slice(None, None, axis.dilation) for axis in axes]
+    leading = [slice(None)] * (array.ndim - len(axes))
+    view = view[(*leading, *starts, *taps)]
     return view.reshape(*view.shape[: -len(axes)], math.prod(view.shape[-len(axes) :]))
 
 

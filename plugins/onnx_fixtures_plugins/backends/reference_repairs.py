@@ -120,6 +120,7 @@ def string_normalizer(run: Run, x: Array, **attributes: Any) -> Results:
     """A stop word is a whole element. Accents stay, and so do empty elements."""
     fold = str if attributes["is_case_sensitive"] else str.lower
     stop_words = {fold(word) for word in attributes["stopwords"] or ()}
-    change = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}[attributes["case_change_action"]]
+    changes: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper, "NONE": str}
+    change = changes[attributes["case_change_action"]]
     kept = [change(text) for text in x.flat if fold(text) not in stop_words]
     return (np.array(kept or [""], object).reshape(*x.shape[:-1], -1),)

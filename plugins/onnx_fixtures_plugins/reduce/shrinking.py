@@ -73,8 +73,8 @@ def _smaller_sources(finding: Finding) -> Iterator[Mapping[str, fx.Value]]:
     piece = finding.piece
     if changed := slicing.used_rows_only(piece):
         yield changed
-    if changed := _worst_element_only(finding):
-        yield changed
+    if one_element := _worst_element_only(finding):
+        yield one_element
     sizes = slicing.axes_by_size(piece)
     for is_last_resort in False, True:
         for size, axes in sizes.items():
