@@ -48,6 +48,47 @@ def test_large_cases_do_not_run_side_by_side_beyond_the_memory(tree, monkeypatch
     assert events == ["start", "end", "start", "end"]
 
 
+ESTIMATES = """
+import os, time
+import onnx_fixtures as fx
+
+def hold(ctx, options):
+    held = b"x" * (300 * 2**20) if "hungry" in ctx.name else b""
+    time.sleep(0.5)
+
+def execute(execution):
+    for job in execution.jobs:
+        with open(os.environ["LOG"], "a") as file:
+            file.write(f"{job.name} {job.memory // 2**20}\\n")
+        yield job.run()
+
+@fx.hookimpl
+def onnx_fixtures_stages():
+    yield fx.Stage("hold", hold, needs=("model",), always=True)
+
+@fx.hookimpl
+def onnx_fixtures_executors():
+    yield fx.Executor("logging", execute)
+"""
+
+
+def test_the_estimate_of_memory_follows_what_a_case_used(tree, monkeypatch, tmp_path):
+    def mebibytes():
+        lines = logged(tree, monkeypatch, tmp_path, executor="logging", force=True)
+        return {name: int(size) for name, size in map(str.split, lines)}
+
+    use_plugin(tree, ESTIMATES)
+    tree.add("test_hungry", NEG)
+    tree.add("test_modest", NEG, files={"weights": b""})
+    os.truncate(weights := tree.path / "test_modest/weights", 2**29)
+    assert mebibytes() == {"test_hungry": 0, "test_modest": 1024}
+    measured = mebibytes()
+    assert 300 < measured["test_hungry"] < 800
+    assert 0 < measured["test_modest"] < 300
+    os.truncate(weights, 2**30)
+    assert mebibytes()["test_modest"] > 1024
+
+
 def test_the_default_worker_count_follows_the_affinity():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})

@@ -20,6 +20,8 @@ class Outcome:
     _engine: str = ""
     # Why that engine cannot be used at all, which stops the run.
     _misuse: str = ""
+    # The most bytes that its worker was seen to use. It is 0 for a case that was too quick to be seen.
+    _peak_memory: int = 0
 
 
 @runtime_checkable

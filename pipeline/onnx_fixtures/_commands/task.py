@@ -12,10 +12,13 @@ NO_BACKEND = "no installed backend can run it"
 
 
 class Task(Struct, frozen=True):
-    """`memory` is an estimate of the bytes that the case will need. `timeout` is in seconds."""
+    """`memory` is an estimate of the bytes that the case will need, and `usual_memory` is the estimate from
+    the size of its files alone. `timeout` is in seconds.
+    """
 
     name: str
     memory: int
+    usual_memory: int
     spec: CaseSpec
     settings: Settings
     memo: Memo

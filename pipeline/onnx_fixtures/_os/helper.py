@@ -80,7 +80,7 @@ class Helper:
                 return None
             if time.monotonic() > deadline:
                 raise WorkerError(f"{self._who} timed out after {timeout:.4g} s", "timeout")
-            if worker.exceeds(memory):
+            if worker.memory_in_use(memory) > memory:
                 raise WorkerError(f"{self._who} passed the memory limit of {memory / 2**30:.3g} GiB", "crash")
         return worker.receive()
 

@@ -25,15 +25,14 @@ def programs_of(pid: int) -> list[psutil.Process]:
     return [process for process in descendants if process not in helpers]
 
 
-def exceeds(pid: int, programs: list[psutil.Process], limit: int) -> bool:
-    """Whether a worker and its programs together use more bytes than the limit."""
+def memory_of(pid: int, programs: list[psutil.Process], limit: int) -> int:
+    """The bytes that a worker and its programs use. Below the limit, what they share may count twice."""
     try:
         own = _bytes_in_use(psutil.Process(pid))
     except psutil.Error:
-        return False
-    if own + sum(map(_bytes_in_use, programs)) <= limit:
-        return False
-    return own + sum(map(_bytes_not_shared, programs)) > limit
+        return 0
+    at_most = own + sum(map(_bytes_in_use, programs))
+    return at_most if at_most <= limit else own + sum(map(_bytes_not_shared, programs))
 
 
 def kill(programs: list[psutil.Process]) -> None:

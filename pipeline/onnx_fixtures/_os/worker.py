@@ -157,14 +157,14 @@ class Worker:
     def has_died(self) -> bool:
         return self._process.ending() is not None
 
-    def exceeds(self, memory: int) -> bool:
-        """Whether it uses more bytes than that, with the programs that it has started."""
+    def memory_in_use(self, limit: int) -> int:
+        """The bytes that it uses, with the programs that it has started. Near `limit`, it looks closer."""
         from onnx_fixtures._os import usage
 
         assert self.pid
         if time.monotonic() - self._programs_found_at > _SECONDS_BETWEEN_SEARCHES:
             self._programs, self._programs_found_at = usage.programs_of(self.pid), time.monotonic()
-        return usage.exceeds(self.pid, self._programs, memory)
+        return usage.memory_of(self.pid, self._programs, limit)
 
     def stop(self, *, has_hung_up: bool = False) -> str:
         """End a worker that may be busy, wait until it is gone, and say how it ended."""

@@ -16,6 +16,7 @@ from onnx_fixtures._recipes.registry import PluginSet, Registry
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import setup_for
 from onnx_fixtures._recipes.tables import did_you_mean
+from onnx_fixtures._run.estimate import memo_with_peak
 from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree.cache import Cache
 
@@ -84,7 +85,7 @@ class TaskRunner:
     def _result(self, task: Task, outcome: Outcome) -> CaseResult:
         if outcome._misuse:
             raise UsageError(outcome._misuse)
-        self._cache.put(outcome._target, outcome._memo)
+        self._cache.put(outcome._target, memo_with_peak(task, outcome))
         result = outcome._result
         if task.engine_name:
             result = replace(result, backend=task.engine_name)

@@ -48,6 +48,7 @@ class _Slot:
         self.sent_bytes: deque[int] = deque()
         self.plugin_files: tuple[LocalPlugin, ...] = ()
         self.since = 0.0
+        self.peak_memory = 0
         self.is_quick = False
 
     def suits(self, task: Task, template: Template | None) -> bool:
@@ -57,6 +58,11 @@ class _Slot:
     def begin(self) -> None:
         self.since = time.monotonic()
         self.send(self.tasks[0], request(work, self.tasks[0]))
+
+    def with_peak_memory(self, outcome: Outcome) -> Outcome:
+        """The outcome of the task that has just ended. The next one is measured anew."""
+        peak, self.peak_memory = self.peak_memory, 0
+        return dataclasses.replace(outcome, _peak_memory=peak) if peak else outcome
 
     def send(self, task: Task, message: bytes) -> None:
         self.plugin_files = task.spec.recipe.plugins.local
@@ -219,7 +225,7 @@ class Pool:
             if answer.imported.other:
                 modules = [*answer.imported.other, *answer.imported.common]
                 self._libraries.learn(task, modules, outcome._result.seconds, self._waiting)
-        return outcome
+        return slot.with_peak_memory(outcome)
 
     def _dismiss(self, slot: _Slot) -> None:
         """Let go of a worker that is on no task. Those that were queued for it wait again."""
@@ -250,9 +256,11 @@ class Pool:
         if seconds > task.timeout:
             reason = f"timed out after {task.timeout:g} s; raise `timeout` if it needs longer"
             return self._abandon(slot, reason, "timeout")
-        if seconds > _TICK and slot.worker.exceeds(
-            limit := task.memory_limit or machine.default_memory_limit()
-        ):
+        if seconds <= _TICK:
+            return None
+        limit = task.memory_limit or machine.default_memory_limit()
+        slot.peak_memory = max(slot.peak_memory, slot.worker.memory_in_use(limit))
+        if slot.peak_memory > limit:
             reason = f"passed the memory limit of {limit / 2**30:.3g} GiB; raise `memory` if it needs more"
             return self._abandon(slot, reason)
         return None
@@ -266,7 +274,7 @@ class Pool:
         self._waiting.extendleft(reversed(slot.tasks))
         _tidy(task)
         reason = reason or f"the worker {ending}; run this case with --verbose to see its last output"
-        return task.fail(f"{doing}: {reason}", cause)
+        return slot.with_peak_memory(task.fail(f"{doing}: {reason}", cause))
 
 
 def _tidy(task: Task) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -13,19 +12,17 @@ from onnx_fixtures._build.decision import why_stale
 from onnx_fixtures._build.observing import observe
 from onnx_fixtures._commands.task import Task
 from onnx_fixtures._recipes.engines import EngineFlags, check_engine, choose_engines, refuse_redefinitions
-from onnx_fixtures._recipes.recipe import Recipe, resolve
+from onnx_fixtures._recipes.recipe import Recipe
 from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup, setup_for
+from onnx_fixtures._run import estimate
 from onnx_fixtures._run.plan import Planned, Planner
 from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree.cache import Cache
 from onnx_fixtures._tree.hashes import Memo
 from onnx_fixtures._tree.places import read_state
 from onnx_fixtures._tree.stat_cache import vouch
-
-# For guessing the time of a case that has never been timed.
-_BYTES_A_SECOND = 100e6
 
 
 class Workload:
@@ -47,7 +44,7 @@ class Workload:
         `expect_task` hears of each task as it is found, so that a worker can start meanwhile.
         """
         settled: list[CaseResult] = []
-        timed: list[tuple[float, Task]] = []
+        tasks: list[Task] = []
         earlier_updates = len(self.planner.updates)
         with _without_gc():
             for item in self.planner.cases():
@@ -57,15 +54,14 @@ class Workload:
                     continue
                 for task in found:
                     expect_task(task.spec.recipe.plugins)
-                    timed.append((max(task.memo.seconds, task.memory / 2 / _BYTES_A_SECOND), task))
+                tasks += found
         folders = [root.folder for root in self.planner.roots]
         refuse_redefinitions(self.engines, self._defaults, self.planner.defaults.files, folders)
         self._refuse_empty()
         for update in self.planner.updates[earlier_updates:]:
             settled += update.before_cases()
         self._cache.flush()
-        timed.sort(key=lambda pair: -pair[0])
-        return self.for_each_engine(settled), [task for _, task in timed]
+        return self.for_each_engine(settled), sorted(tasks, key=estimate.seconds_for, reverse=True)
 
     def later_names(self) -> list[str]:
         """The name of each result that later rounds will give, as far as that is known."""
@@ -97,10 +93,19 @@ class Workload:
         memo = self._cache.get(spec.target)
         if result := self._up_to_date(item, setup, memo):
             return apply_expectations(result, spec.target, setup.keys.expect, self._settings)
-        memory = 2 * _size_of(item, setup)
+        size = estimate.size_of(item, setup)
         limit = int(setup.keys.memory * 2**30) if setup.keys.memory else None
         return [
-            Task(spec.name, memory, spec, settings, memo, setup.keys.timeout, limit)
+            Task(
+                name=spec.name,
+                memory=estimate.memory_for(size, memo, settings),
+                usual_memory=size.usual_memory,
+                spec=spec,
+                settings=settings,
+                memo=memo,
+                timeout=setup.keys.timeout,
+                memory_limit=limit,
+            )
             for settings in self._task_settings
         ]
 
@@ -131,22 +136,6 @@ class Workload:
         except (CaseError, OSError):
             return None
         return CaseResult(name=spec.name, path=spec.path, status="unchanged", warnings=tuple(warnings))
-
-
-def _size_of(item: Planned, setup: Setup) -> int:
-    """The bytes of the files beside the model, and of a source elsewhere: a guess at what the case weighs."""
-    spec, size = item.spec, 0
-    with contextlib.suppress(OSError):
-        names = item.seen[0].files if item.seen else os.listdir(spec.folder)
-        size += sum(os.path.getsize(f"{spec.folder}/{name}") for name in names if "/" not in name)
-    with contextlib.suppress(OSError, ValueError):
-        if setup.source and not spec.in_suite:
-            folder, name = os.path.split(resolve(setup.source, spec.home))
-            if folder != spec.folder:
-                size += sum(
-                    entry.stat().st_size for entry in os.scandir(folder) if entry.name.startswith(name)
-                )
-    return size
 
 
 @contextlib.contextmanager

@@ -27,11 +27,19 @@ class Voucher(Struct, array_like=True):
     allow: tuple[str, ...]
 
 
+class Peak(Struct, array_like=True):
+    """The most bytes that a case was seen to use, and what would have been usual for its files then."""
+
+    used: int
+    usual_memory: int
+
+
 class Memo(Struct, array_like=True):
     """What the cache knows of one case. All of it can be worked out again.
 
     `hashes` maps a path to its stamp and SHA-256. `full_lock` is the lock of an --out case with its
-    source paths, valid while the published one has the hash `full_lock_for`.
+    source paths, valid while the published one has the hash `full_lock_for`. `peaks` has an entry for each
+    command and engine.
     """
 
     hashes: dict[str, tuple[int, int, int, int, str]] = {}
@@ -39,6 +47,7 @@ class Memo(Struct, array_like=True):
     voucher: Voucher | None = None
     full_lock: bytes = b""
     full_lock_for: str = ""
+    peaks: dict[str, Peak] = {}
 
     def encode(self) -> bytes:
         """Empty for a case whose path is not UTF-8, which then goes without."""

@@ -1,0 +1,87 @@
+"""How much memory and time a case will need, from its files and from what it used before."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from onnx_fixtures._api.executors import Outcome
+from onnx_fixtures._commands.task import Task
+from onnx_fixtures._recipes.recipe import resolve
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.setup import Setup
+from onnx_fixtures._run.plan import Planned
+from onnx_fixtures._tree.hashes import Memo, Peak
+
+# An engine may hold the weights as it read them and as it laid them out. A value is held as stored, as
+# computed, and by the engine.
+_COPIES_OF_A_MODEL, _COPIES_OF_A_DATA_SET = 2, 3
+# Memory is only sampled, so the true peak may have been higher.
+_HEADROOM = 1.25
+_BYTES_A_SECOND = 100e6
+
+
+class Size(NamedTuple):
+    """The bytes of a model's files, and of one data set."""
+
+    model: int
+    data_set: int
+
+    @property
+    def usual_memory(self) -> int:
+        return _COPIES_OF_A_MODEL * self.model + _COPIES_OF_A_DATA_SET * self.data_set
+
+
+def size_of(item: Planned, setup: Setup) -> Size:
+    spec = item.spec
+    model = data_set = 0
+    with contextlib.suppress(OSError):
+        names = item.seen[0].files if item.seen else os.listdir(spec.folder)
+        model += sum(os.path.getsize(f"{spec.folder}/{name}") for name in names if "/" not in name)
+    with contextlib.suppress(OSError, ValueError):
+        if setup.source and not spec.in_suite:
+            folder, name = os.path.split(resolve(setup.source, spec.home))
+            if folder != spec.folder:
+                model += _bytes_in(folder, prefix=name)
+    with contextlib.suppress(OSError):
+        data_sets = item.seen[0].data_sets if item.seen else ["test_data_set_0"]
+        if data_sets:
+            data_set = _bytes_in(f"{spec.folder}/{data_sets[0]}")
+    return Size(model, data_set)
+
+
+def memory_for(size: Size, memo: Memo, settings: Settings) -> int:
+    """What the same job used before, with more for files that have grown since, or else what is usual."""
+    if peak := memo.peaks.get(_job(settings)):
+        return int(_HEADROOM * peak.used) + max(0, size.usual_memory - peak.usual_memory)
+    return size.usual_memory
+
+
+def seconds_for(task: Task) -> float:
+    return max(task.memo.seconds, task.usual_memory / _COPIES_OF_A_MODEL / _BYTES_A_SECOND)
+
+
+def memo_with_peak(task: Task, outcome: Outcome) -> bytes:
+    """The memo to keep. While the files are of the same size, the highest peak stands."""
+    if not outcome._peak_memory and not task.memo.peaks:
+        return outcome._memo
+    job, peaks = _job(task.settings), dict(task.memo.peaks)
+    old = peaks.get(job)
+    is_higher = not old or old.usual_memory != task.usual_memory or old.used < outcome._peak_memory
+    if outcome._peak_memory and is_higher:
+        peaks[job] = Peak(outcome._peak_memory, task.usual_memory)
+    memo = msgspec.msgpack.decode(outcome._memo, type=Memo) if outcome._memo else task.memo
+    return replace(memo, peaks=peaks).encode()
+
+
+def _job(settings: Settings) -> str:
+    """What else, beside the case, decides how much memory is needed."""
+    engine = settings.engine.name if settings.engine else ""
+    return f"{settings.command} {engine} {settings.cross_check} {settings.dry_run}"
+
+
+def _bytes_in(folder: str, prefix: str = "") -> int:
+    with os.scandir(folder) as entries:
+        return sum(entry.stat().st_size for entry in entries if entry.name.startswith(prefix))
