@@ -21,6 +21,8 @@ def runner_limits(
         if opset.domain in _SKIPPED_DOMAINS:
             yield f"skips a model that imports {opset.domain}, used or not"
     for role, slots, read in ("input", model.inputs, read_inputs), ("output", model.outputs, read_outputs):
+        if all(_is_plain(slot.type) for slot in slots):
+            continue
         kinds = [_kind(slot.type) for slot in slots]
         if {"map", "maps"} & set(kinds) and not {"map", "maps", "tensor"}.issuperset(kinds):
             yield f"cannot read maps beside sequences or optionals among the {role}s"
@@ -37,6 +39,13 @@ def runner_limits(
                 yield f"does not compare output {slot.name!r} of type {fx.describe_type(slot.type)}"
             if kind in ("sequence", "optional") and any(_is_empty(side[slot.name]) for side in sides()):
                 yield f"refuses the empty sequence in {role} {slot.name!r}"
+
+
+def _is_plain(declared: TypeProto) -> bool:
+    """Whether this is a tensor of one of the basic types with a proper shape, which meets no limit."""
+    tensor = declared.tensor_type
+    has_shape = tensor.HasField("shape") and all(dim.dim_value >= 0 for dim in tensor.shape.dim)
+    return has_shape and TensorProto.FLOAT <= tensor.elem_type <= TensorProto.UINT64
 
 
 def _is_empty(value: fx.Value) -> bool:
