@@ -45,8 +45,9 @@ def cluster():
 def node(cluster):
     added = cluster.add_workers()
     yield added
+    # Ray would count a killed node as alive for some seconds, which the next test would see.
     for each in list(cluster.worker_nodes):
-        cluster.remove_node(each, allow_graceful=False)
+        cluster.remove_node(each, allow_graceful=True)
 
 
 def start(cluster, tree, report, executor="ray", **variables):
@@ -108,6 +109,18 @@ def test_progress_names_the_case_and_its_stage(cluster, node, tree, monkeypatch,
     waits = f"import os, time\nwhile not os.path.exists({str(heard)!r}): time.sleep(0.05)\n"
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     tree.add("test_a", recipe="timeout = 90", files={"model.py": waits + SCRIPT})
+    assert RunSession([str(tree.path)], Settings(executor="ray"), display).run().ok
+
+
+def test_a_run_says_that_it_waits_for_a_node(cluster, node, tree, monkeypatch):
+    from onnx_fixtures._recipes.settings import Settings
+    from onnx_fixtures._run.session import Display, RunSession
+
+    display = Display()
+    display.worker = lambda name, doing: doing.startswith("waiting for a node") and cluster.add_workers()
+    cluster.remove_node(node, allow_graceful=True)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    tree.add("test_a", dense())
     assert RunSession([str(tree.path)], Settings(executor="ray"), display).run().ok
 
 

@@ -75,13 +75,16 @@ def _schedule(execution: fx.Execution, gpus: float, running: dict[Any, fx.Job]) 
     resources = {"num_gpus": gpus, "max_calls": 1} if gpus else {}
     task = ray.remote(num_cpus=1, max_retries=_RETRIES, **resources)(_run)
     waiting, posts = deque(execution.jobs), board.read.remote()
-    next_look = time.monotonic()
+    next_look, had_nodes = time.monotonic(), True
     while waiting or running:
         if time.monotonic() >= next_look:
             nodes = _suitable_nodes(gpus)
             most_jobs = execution.workers or max(4, 4 * int(sum(node["CPU"] for node in nodes)))
             most_memory = int(0.9 * max((node.get("memory", 0) for node in nodes), default=0))
             posts = _show(execution, board, posts, running)
+            if had_nodes != bool(nodes):
+                had_nodes = bool(nodes)
+                execution.progress("Ray", "" if nodes else "waiting for a node that can run a case")
             next_look = time.monotonic() + _TICK
         while waiting and len(running) < most_jobs:
             job = waiting.popleft()
