@@ -201,8 +201,10 @@ def test_check_works_on_a_read_only_tree(tree):
     assert done.returncode == 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_stopping_a_run_keeps_finished_cases_and_leaves_no_process(tree, tmp_path, stop):
+@pytest.mark.posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_stopping_a_run_keeps_finished_cases_and_leaves_no_process(tree, tmp_path, name):
+    stop = signal.Signals[name]
     pids, report = tmp_path / "pids", tmp_path / "report.json"
     tree.add("test_quick", dense())
     tree.add("test_stuck", files={"model.py": SLEEPER.format(str(pids))})
@@ -252,7 +254,7 @@ def test_runs_killed_at_random_moments_end_as_an_undisturbed_one(tmp_path, runs)
         time.sleep(rng.random() / 100)
         family = psutil.Process(process.pid).children(recursive=True)
         victim = rng.choice([psutil.Process(process.pid)] * len(family) + family)
-        os.kill(victim.pid, signal.SIGKILL)
+        victim.kill()
         process.communicate(timeout=120)
         wait_for(lambda family=family: all(is_gone(child.pid) for child in family))
         cut_short += process.returncode != 0
