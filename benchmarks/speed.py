@@ -33,7 +33,7 @@ def side_by_side(models: Path, loop: Path, work: Path, rounds: int) -> None:
         now["check", 1] = seconds(COMMAND, "check", tree)
         for key, value in now.items() if number else ():
             times[key].append(value)
-    print("| Job | Plain loop | onnx-fixtures | Range | As fast |\n|---|---|---|---|---|")
+    print("| Job | Plain loop | onnx-fixtures | Range | Speed-up |\n|---|---|---|---|---|")
     for label, job, sets in [
         ("Build, 1 data set each", "build", 1),
         ("Build, 3 data sets each", "build", 3),
