@@ -156,6 +156,11 @@ def refusal(model):
         raise ValueError("a kernel is missing")
 
 
+def no_sequences(model):
+    if any(slot.type.HasField("sequence_type") for slot in (*model.graph.input, *model.graph.output)):
+        raise ValueError("it exchanges only tensors")
+
+
 def prepare(model, device="CPU"):
     planted = [name for name in os.environ.get("PLANT", "").split(",") if name]
     for name in planted:

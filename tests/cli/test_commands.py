@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -52,7 +51,9 @@ def test_plain_lines_end_with_the_failures_and_the_counts(tree, cli):
 
 
 def on_a_terminal(*arguments, **environment):
-    ours, theirs = pty.openpty()
+    if not hasattr(os, "openpty"):
+        pytest.skip("needs a POSIX terminal")
+    ours, theirs = os.openpty()
     command = [sys.executable, "-m", "onnx_fixtures", *map(str, arguments)]
     base = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
     process = subprocess.Popen(
@@ -213,3 +214,30 @@ def test_merging_shards_gives_the_whole_run_and_misses_none(tree, cli, tmp_path)
         == cli("merge", tree.path / "pipeline.toml").returncode
         == 2
     )
+
+
+def test_a_flag_of_add_that_has_no_effect_gets_a_note(tree, tmp_path):
+    status, output = call("add", "onnx:ops", tree.path / "ops", "--op", "ai.onnx.ml.Binarizer", "--sets", 2)
+    assert (status, "[inputs] has no effect" in output) == (0, True)
+    onnx.save(dense(), tmp_path / "dense.onnx")
+    status, output = call("add", tmp_path / "dense.onnx", tree.path / "test_a", "--op", "Relu")
+    assert (status, "[suite] has no effect" in output) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--json", "test_a/model.onnx"),
+        ("--json", "same", "--junit", "same"),
+        ("--backend", "reference", "--known", "known.toml", "--support", "known.toml"),
+    ],
+)
+def test_a_report_replaces_no_file_that_is_in_use(tree, monkeypatch, flags):
+    tree.add("test_a", dense())
+    tree.write("known.toml", "# Mine.")
+    tree.run()
+    monkeypatch.chdir(tree.path)
+    before = tree.snapshot()
+    status, output = call("check", ".", *flags)
+    assert (status, "report would replace" in output) == (2, True)
+    assert tree.snapshot() == before

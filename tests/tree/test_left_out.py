@@ -112,3 +112,16 @@ def test_it_is_too_late_to_skip_in_expected(tree):
     tree.add("test_late", files={"model.py": script})
     result = only(tree.run())
     assert (result.status, "only before it has a model" in result.message) == ("failed", True)
+
+
+def test_old_cases_are_removed_when_all_the_new_ones_are_skipped(tree, group):
+    tree.run()
+    tree.write("g/case.toml", "[matrix]\nsize = [4]")
+    assert tree.run().ok
+    assert not (group / "test_2").exists()
+    assert "stale" not in tree.check().counts
+
+
+def test_an_exclude_with_a_misspelt_axis_says_so(tree):
+    tree.add("g", recipe="[matrix]\nsize = [2]\nexclude = [{ sise = 2 }]", files={"model.py": SCRIPT})
+    assert "has the keys ['sise'], and they must be among the axes ['size']" in only(tree.run()).message

@@ -87,3 +87,9 @@ class BackendContext(Protocol):
 
     def folder(self, text: str) -> Path:
         """The folder that a string in the options is relative to. For a flag, that is the current folder."""
+
+    def run_program(self, words: Sequence[str], folder: Path) -> tuple[int, str]:
+        """Run a program in a folder, and give its exit status and the last lines of its standard error.
+
+        If the case passes its time or memory limit meanwhile, those lines go into the failure's message.
+        """

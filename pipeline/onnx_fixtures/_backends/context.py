@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._os import process
 from onnx_fixtures._recipes.recipe import resolve
 
 if TYPE_CHECKING:
@@ -33,3 +35,11 @@ class EngineContext:
 
     def folder(self, text: str) -> Path:
         return Path(getattr(text, "folder", self._home))
+
+    def run_program(self, words: Sequence[str], folder: Path) -> tuple[int, str]:
+        import subprocess
+
+        # A file, unlike a pipe, takes any amount, and is not held open by what the program leaves running.
+        with process.log_file() as stderr:
+            done = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, stderr=stderr)
+            return done.returncode, process.last_lines(stderr)

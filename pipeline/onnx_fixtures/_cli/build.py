@@ -149,7 +149,7 @@ def add(
     inputs = {key: value for key, value in {"sets": sets, "dims": dims}.items() if value}
     recipe: dict[str, Any] = {}
     if operators:
-        recipe["suite"] = {"operators": list(operators)}
+        recipe["suite"] = {"operators": [name.removeprefix("ai.onnx.ml.") for name in operators]}
     if externalize:
         recipe["externalize"] = {}
     if inputs:
@@ -175,5 +175,6 @@ def _start(
     with terminal(command, by_path=len(paths) > 1, verbose=settings.verbose) as display:
         session = RunSession(paths, settings, display, flags or NO_FLAGS)
         files.bind(session.registries)
+        files.refuse_to_replace(engine.known for engine in session.engines if engine.known)
         report = session.run()
     conclude(report, files, display)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from onnx_fixtures._recipes.registry import Registry
 
 _FORMATS = {"json": "JSON", "junit": "JUnit XML", "markdown": "Markdown", "html": "one HTML page"}
+_CASE_FILE = r"(\.(onnx|onnxtxt|ort)|/(model\.py|case\.toml|pipeline\.toml|case\.lock|(in|out)put_\d+\.pb))$"
 
 
 def report_options(command: Any) -> Any:
@@ -55,6 +57,19 @@ class ReportFiles:
                 os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
             except OSError as error:
                 raise UsageError(f"cannot write the {name} report to {file}: {error.strerror}") from error
+
+    def refuse_to_replace(self, read: Iterable[str]) -> None:
+        """No report may take the place of a file that the command reads, of a case's file, or of another."""
+        taken = dict.fromkeys(map(paths.realpath, read), "this command reads")
+        for name, file in self._wanted:
+            path = paths.realpath(file)
+            if os.path.exists(path) and not os.path.isfile(path):
+                continue  # A device or a pipe can take any number of reports.
+            if os.path.isfile(path) and re.search(_CASE_FILE, path):
+                taken[path] = "is named like a file of a case"
+            if path in taken:
+                raise UsageError(f"the {name} report would replace {file}, which {taken[path]}")
+            taken[path] = f"the {name} report goes to"
 
     def write(self, report: Report) -> list[str]:
         """Write each report that can be written, and say what went wrong with the others."""
@@ -103,4 +118,5 @@ def merge(reports: tuple[str, ...], no_tree_code: bool, verbose: bool, **options
     files = ReportFiles(options)
     plugins = PluginSet() if no_tree_code else Defaults(tree_code=True).at(paths.realpath(".")).plugins
     files.bind([load_registry(plugins)])
+    files.refuse_to_replace(())
     conclude(merge_reports(reports), files, Lines(by_path=False, verbose=verbose))

@@ -79,9 +79,11 @@ class Helper:
             if worker.has_died() and not worker.has_spoken():
                 return None
             if time.monotonic() > deadline:
-                raise WorkerError(f"{self._who} timed out after {timeout:.4g} s", "timeout")
+                problem = f"{self._who} timed out after {timeout:.4g} s"
+                raise WorkerError(worker.with_last_words(problem), "timeout")
             if worker.memory_in_use(memory) > memory:
-                raise WorkerError(f"{self._who} passed the memory limit of {memory / 2**30:.3g} GiB", "crash")
+                problem = f"{self._who} passed the memory limit of {memory / 2**30:.3g} GiB"
+                raise WorkerError(worker.with_last_words(problem), "crash")
         return worker.receive()
 
 

@@ -6,7 +6,7 @@ import pickle
 import signal
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,6 +14,8 @@ from onnx_fixtures._os import user_code
 
 STATUS_FILE = "doing"
 STATUS_BYTES = 96
+LOG_FILE = "log"
+_LAST_LINES, _LAST_BYTES = 5, 1000
 
 _status: BinaryIO | None = None
 
@@ -53,6 +55,29 @@ def announce(doing: str) -> None:
             _status.write(doing.encode(errors="replace")[:STATUS_BYTES].ljust(STATUS_BYTES, b"\0"))
         except OSError:
             pass  # The disk is full. Only a message will be poorer for it.
+
+
+@contextlib.contextmanager
+def log_file() -> Iterator[BinaryIO]:
+    """An empty file for a program's messages. A worker's owner can read it after a kill."""
+    if _status is None:
+        with tempfile.TemporaryFile() as file:
+            yield file
+        return
+    path = os.path.join(os.path.dirname(_status.name), LOG_FILE)
+    try:
+        with open(path, "w+b") as file:
+            yield file
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+
+
+def last_lines(file: BinaryIO) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - _LAST_BYTES))
+    lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+    return " | ".join(lines[-_LAST_LINES:])
 
 
 def is_worker() -> bool:

@@ -20,7 +20,7 @@ from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from onnx_fixtures._os import interpreter
-from onnx_fixtures._os.process import STATUS_FILE, Answer, Launch
+from onnx_fixtures._os.process import LOG_FILE, STATUS_FILE, Answer, Launch, last_lines
 
 if TYPE_CHECKING:
     import psutil
@@ -114,6 +114,13 @@ class Worker:
                 return file.read().rstrip(b"\0").decode(errors="replace")
         except OSError:
             return ""
+
+    def with_last_words(self, problem: str) -> str:
+        """The problem, and the last lines of the program that the worker is running. Ask before `stop`."""
+        with contextlib.suppress(OSError), open(os.path.join(self._scratch, LOG_FILE), "rb") as file:
+            if words := last_lines(file):
+                return f"{problem}; the program last said: {words}"
+        return problem
 
     def receive_greeting(self) -> None:
         """Call this when a new worker is readable, dead or overdue. It may stop it and raise WorkerError."""

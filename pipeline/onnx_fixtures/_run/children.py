@@ -79,6 +79,15 @@ def children_of(
     return Children(params, group, source.brings_inputs)
 
 
+def unused_table(recipe: Recipe, children: Children | None) -> str:
+    """Says which of the folder's own tables has no effect, if any. An inherited one may serve other cases."""
+    if children and children.bring_inputs and recipe.own.get("inputs"):
+        return "[inputs] has no effect, since this suite's cases bring their own data sets"
+    if recipe.own.get("suite") and not (children and children.is_suite):
+        return "[suite] has no effect, since the model's source is not a suite"
+    return ""
+
+
 def _suite_source(setup: Setup) -> ModelSource | None:
     if not setup.source or not isinstance(setup.source, str):
         return None

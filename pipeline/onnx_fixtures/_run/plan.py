@@ -15,7 +15,7 @@ from onnx_fixtures._recipes.registry import load_registry
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup, setup_for
 from onnx_fixtures._recipes.tables import Expect
-from onnx_fixtures._run.children import Children, ListingError, children_of
+from onnx_fixtures._run.children import Children, ListingError, children_of, unused_table
 from onnx_fixtures._run.group_updates import GroupUpdate
 from onnx_fixtures._run.locations import Location, roots_of
 from onnx_fixtures._run.rounds import Dependent, Waiting, outside, paths_in
@@ -68,6 +68,7 @@ class Planner:
         self.roots = roots_of(paths, settings.out)
         self.matched = 0
         self.updates: list[GroupUpdate] = []
+        self.notes: dict[str, None] = {}
         self._root_folders = {root.folder for root in self.roots}
         self._checked_defaults: set[str] = set()
         self._folders_by_target: dict[str, str] = {}
@@ -234,6 +235,8 @@ class Planner:
             lock = read_lock(location.target)
         relist = self.settings.command == "refresh"
         children = children_of(location, recipe, lock, self.settings, self._cache, relist=relist)
+        if (unused := unused_table(recipe, children)) and self.settings.in_shard(location.name):
+            self.notes[f"{location.path}: {unused}"] = None
         was_group = bool(lock and lock.members)
         if children is None and not was_group:
             seen = None if location.is_built_elsewhere else (listing, lock)

@@ -269,6 +269,7 @@ class Pool:
         """Stop a worker and fail its task. Without a `reason`, the worker has died."""
         del self._slots[slot.number]
         doing = slot.worker.doing or "starting"
+        reason = reason and slot.worker.with_last_words(reason)
         ending = slot.worker.stop(has_hung_up=not reason)
         task = slot.tasks.popleft()
         self._waiting.extendleft(reversed(slot.tasks))

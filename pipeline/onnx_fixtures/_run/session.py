@@ -48,7 +48,7 @@ class RunSession:
         self._paths, self._settings, self._display = tuple(paths), settings, display or Display()
         self._cache = Cache()
         self._workload = Workload(paths, settings, flags, self._cache)
-        self.registries = self._workload.registries
+        self.registries, self.engines = self._workload.registries, self._workload.engines
         self._runner = TaskRunner(settings, self.registries, self._cache)
         self._gates = Gates(self._workload.engines, paths, settings, self.registries)
         self._observers = Observers()
@@ -77,7 +77,8 @@ class RunSession:
             engines=engines,
             started=started,
         )
-        report = replace(report, notes=self._gates.finish(replace(report, problem=self._problem())))
+        gate_notes = self._gates.finish(replace(report, problem=self._problem()))
+        report = replace(report, notes=(*self._workload.planner.notes, *gate_notes))
         self._observers.notify("run_finished", report=replace(report, problem=self._problem()))
         return replace(report, problem=self._problem())
 
@@ -107,7 +108,8 @@ class RunSession:
                     self._finish(result)
 
     def _tidy_groups(self) -> None:
-        succeeded = {r.path for r in self._results if r.status in ("built", "refreshed", "unchanged")}
+        up_to_date = "built", "refreshed", "unchanged", "skipped"
+        succeeded = {result.path for result in self._results if result.status in up_to_date}
         for update in self._workload.planner.updates:
             for result in self._workload.for_each_engine(update.after_cases(succeeded)):
                 self._finish(result)

@@ -9,11 +9,9 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
 
 import onnx_fixtures as fx
 
@@ -23,7 +21,6 @@ from .adapting import copy_model
 _UNSUPPORTED = 77
 _FIRST_WINDOWS_EXCEPTION = 0xC0000000
 _PLACEHOLDER = re.compile(r"\{(model|inputs|outputs)\}")
-_LAST_LINES, _LAST_BYTES = 5, 1000
 
 
 def open_session(ctx: fx.BackendContext, options: CommandOptions) -> fx.Session:
@@ -31,7 +28,7 @@ def open_session(ctx: fx.BackendContext, options: CommandOptions) -> fx.Session:
         raise fx.CaseError(f"the tree names the command {options.command!r}, which --no-tree-code forbids")
     folder = ctx.folder(options.command)
     program, *arguments = _split(options.command)
-    engine = _Program([_find_program(program, folder), *arguments], folder, ctx.model)
+    engine = _Program([_find_program(program, folder), *arguments], folder, ctx)
     return fx.Session(engine.run, "unknown")
 
 
@@ -68,11 +65,11 @@ def _find_program(name: str, folder: Path) -> str:
 class _Program:
     """The model is copied once for all data sets. The copy is removed with this object."""
 
-    def __init__(self, words: list[str], folder: Path, model: fx.Model) -> None:
-        self._words, self._folder, self._model = words, folder, model
+    def __init__(self, words: list[str], folder: Path, ctx: fx.BackendContext) -> None:
+        self._words, self._folder, self._ctx, self._model = words, folder, ctx, ctx.model
         self._name = os.path.basename(words[0])
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        self._model_path = copy_model(model, Path(self._scratch.name), model.to_bytes())
+        self._model_path = copy_model(self._model, Path(self._scratch.name), self._model.to_bytes())
 
     def __del__(self) -> None:
         self._scratch.cleanup()
@@ -92,13 +89,10 @@ class _Program:
 
     def _execute(self, paths: Mapping[str, Path]) -> tuple[int, str]:
         words = [_PLACEHOLDER.sub(lambda match: str(paths[match[1]]), word) for word in self._words]
-        # A file, unlike a pipe, takes any amount, and is not held open by what the program leaves running.
-        with tempfile.TemporaryFile() as stderr:
-            try:
-                done = subprocess.run(words, cwd=self._folder, stdin=subprocess.DEVNULL, stderr=stderr)
-            except OSError as error:
-                raise fx.UsageError(f"cannot start {words[0]}: {error.strerror}") from error
-            return done.returncode, _last_lines(stderr)
+        try:
+            return self._ctx.run_program(words, self._folder)
+        except OSError as error:
+            raise fx.UsageError(f"cannot start {words[0]}: {error.strerror}") from error
 
     def _failure(self, status: int, last_words: str) -> fx.CaseError:
         if status == _UNSUPPORTED:
@@ -124,13 +118,6 @@ class _Program:
         if extra.exists():
             raise fx.RunError(f"{self._name} wrote {extra.name}, and the model has no such output")
         return outputs
-
-
-def _last_lines(file: IO[bytes]) -> str:
-    size = file.seek(0, os.SEEK_END)
-    file.seek(max(0, size - _LAST_BYTES))
-    lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-    return " | ".join(lines[-_LAST_LINES:])
 
 
 def _joined(problem: str, last_words: str) -> str:

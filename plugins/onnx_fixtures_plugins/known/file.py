@@ -15,6 +15,7 @@ _HEADER = (
     "# Known failures, each with its cause. `onnx-fixtures check --update-known` rewrites this file.",
     "# It keeps globs, and comments that stand beside or above an entry.",
 )
+BASE_LINE = "# Names are relative to: "
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class KnownFile:
-    """`entries` are by name or glob. `header` holds the comments that belong to no entry."""
+    """`entries` are by name or glob. `header` holds the comments that belong to no entry.
+
+    `base` is the folder that the names are relative to, as a path from the file's own folder.
+    """
 
     entries: Mapping[str, Entry] = field(default_factory=dict)
     header: tuple[str, ...] = _HEADER
+    base: str = ""
 
     def with_changes(self, changes: Mapping[str, str | None]) -> "KnownFile":
         """Each name gets its cause, or with None is removed."""
@@ -47,7 +52,8 @@ class KnownFile:
         return replace(self, entries=entries)
 
     def to_text(self) -> str:
-        lines = [*self.header, ""] if self.header else []
+        header = [*self.header, BASE_LINE + self.base] if self.base else self.header
+        lines = [*header, ""] if header else []
         for name, entry in sorted(self.entries.items()):
             causes = entry.causes if len(entry.causes) > 1 else entry.causes[0]
             line = f"{json.dumps(name, ensure_ascii=False)} = {json.dumps(causes)}  {entry.comment}"
@@ -66,8 +72,13 @@ def read_known(path: str) -> KnownFile:
     entries: dict[str, Entry] = {}
     header: list[str] = []
     comments: list[str] = []
+    base = ""
     for number, line in enumerate(lines, 1):
-        if line.startswith("#"):
+        if line.startswith(BASE_LINE):
+            base = line.removeprefix(BASE_LINE)
+        elif line in _HEADER:
+            header.append(line)
+        elif line.startswith("#"):
             comments.append(line)
         elif not line:
             header, comments = header + comments, []
@@ -75,10 +86,8 @@ def read_known(path: str) -> KnownFile:
             name, entry = _parse_line(line, f"{path}, line {number}")
             if name in entries:
                 raise fx.UsageError(f"{path}, line {number}: {name!r} is listed twice; keep one")
-            if not entries and not header:
-                header, comments = comments, []
             entries[name], comments = replace(entry, above=tuple(comments)), []
-    return KnownFile(entries, tuple(header + comments))
+    return KnownFile(entries, tuple(header + comments), base)
 
 
 def _parse_line(line: str, where: str) -> tuple[str, Entry]:

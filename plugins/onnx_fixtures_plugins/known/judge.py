@@ -21,8 +21,9 @@ class KnownFailures:
     def __init__(self, path: str, request: fx.GateRequest) -> None:
         self._path, self._request = path, request
         self._file_name = os.path.basename(path)
-        self._entries = _open(path, request.update).entries
-        self._names = Names(request.paths, self._entries)
+        known = _open(path, request.update)
+        self._entries = known.entries
+        self._names = Names(request.paths, known, path)
         self._globs = [name for name in self._entries if is_glob(name)]
         self._matched: set[str] = set()
         self._globs_in_use: set[str] = set()
@@ -105,7 +106,7 @@ class KnownFailures:
     def _update(self, changes: dict[str, str | None]) -> str:
         if not changes and os.path.exists(self._path):
             return f"{self._file_name} is up to date"
-        update_file(self._path, changes)
+        update_file(self._path, changes, self._names.base_to_state())
         counts = Counter(
             "removed" if cause is None else "changed" if name in self._entries else "added"
             for name, cause in changes.items()

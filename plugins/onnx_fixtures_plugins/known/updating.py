@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import onnx_fixtures as fx
 
@@ -12,12 +13,13 @@ from .file import KnownFile, read_known
 _SECONDS_TO_WAIT = 10
 
 
-def update_file(path: str, changes: Mapping[str, str | None]) -> None:
+def update_file(path: str, changes: Mapping[str, str | None], base: str) -> None:
     """Apply the changes to the file as it is now, so that what was saved during the check is kept."""
     try:
         with _locked(f"{os.path.realpath(path)}.lock"):
             known = read_known(path) if os.path.exists(path) else KnownFile()
-            fx.replace_file(path, known.with_changes(changes).to_text().encode())
+            known = replace(known.with_changes(changes), base=base or known.base)
+            fx.replace_file(path, known.to_text().encode())
     except OSError as error:
         raise fx.CaseError(f"cannot write {path}: {error.strerror}") from error
 

@@ -63,7 +63,7 @@ class Cases(pytest.Collector):
 class CaseTest(pytest.Item):
     def __init__(self, *, check: fx.CheckItem, **details: Any) -> None:
         super().__init__(**details)
-        self._check, self._folder = check, Path(os.path.abspath(check.path))
+        self._check, self._folder = check, Path(fx.printable(os.path.abspath(check.path)))
         self.add_marker("onnx_case")
 
     def runtest(self) -> None:

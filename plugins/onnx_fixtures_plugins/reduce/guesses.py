@@ -1,8 +1,12 @@
 """Quick guesses at the guilty nodes. Each is only a guess until it has failed alone."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
+
+import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.reduce.failures import WRONG_RESULTS, Failure
@@ -99,10 +103,12 @@ def _windows(piece: Piece, indices: list[int]) -> Iterator[list[int]]:
 
 
 def _exposed_results(piece: Piece, window: list[int], trials: Trials) -> Mapping[str, fx.Value]:
-    """An engine may refuse a model with so many outputs. Then there is no guess."""
-    nodes = [piece.nodes[index] for index in window]
-    try:
-        with runnable(with_small_tables(exposed(piece, nodes, piece.values))) as model:
-            return trials.run_engine(model)
-    except fx.CaseError:
-        return {}
+    """Many engines give only tensors. One may also refuse so many outputs, and then there is no guess."""
+    everything = exposed(piece, [piece.nodes[index] for index in window], piece.values)
+    tensors = tuple(name for name in everything.outputs if isinstance(piece.values[name], np.ndarray))
+    for outputs in dict.fromkeys([everything.outputs, tensors]):
+        if outputs:
+            chosen = replace(everything, outputs=outputs)
+            with contextlib.suppress(fx.CaseError), runnable(with_small_tables(chosen)) as model:
+                return trials.run_engine(model)
+    return {}

@@ -20,6 +20,7 @@ from onnx_fixtures_plugins.subgraphs.piece import Piece
 from onnx_fixtures_plugins.undefined import why_open
 
 # When an operator has been excused this often, all its nodes are left out of the search.
+_FEW_NODES = 16
 _MOST_EXCUSES = 3
 
 
@@ -87,6 +88,10 @@ class Search:
                 stride = length
             if length == 1 and len(kept) == count_before:
                 break
+        # Some nodes can only go together, such as two with a sequence between them that cannot be fed in.
+        for index in kept if 2 < len(kept) <= _FEW_NODES else ():
+            if (index,) not in passing and (alone := self._trials.fails(whole.cut([index]))):
+                return self._keep(alone)
         return finding
 
     def _examine(self, finding: Finding) -> Finding | None:

@@ -41,7 +41,10 @@ def split(
         recipe["suite"] = chosen
     if record := record_table(recording_runners(source, not no_tree_code)[0], out):
         recipe["record"] = record
-    path, text = out / "case.toml", tomli_w.dumps(recipe).encode()
+    try:
+        path, text = out / "case.toml", tomli_w.dumps(recipe).encode()
+    except UnicodeEncodeError as error:
+        raise fx.UsageError(f"the path {case} is not UTF-8, so a recipe cannot name it; rename it") from error
     # The same command may be given again, to finish or to update the suite.
     if not path.is_file() or path.read_bytes() != text:
         require_new_folder(out)

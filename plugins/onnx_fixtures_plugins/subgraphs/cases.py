@@ -23,8 +23,9 @@ def built_case(folder: Path) -> fx.Case:
     case = fx.Case(folder.resolve())
     if not case.data_sets:
         raise fx.UsageError(f"{folder} has no data sets; build it with `run` first")
+    outputs = {slot.name for slot in case.model.outputs}  # A model may list one twice.
     for data_set in case.data_sets:
-        if len(data_set.inputs) < len(case.model.inputs) or len(data_set.outputs) < len(case.model.outputs):
+        if len(data_set.inputs) < len(case.model.inputs) or len(data_set.outputs) < len(outputs):
             raise fx.UsageError(f"{data_set} lacks some of its values; build it with `run` first")
     return case
 

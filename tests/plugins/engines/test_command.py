@@ -29,6 +29,7 @@ if fault in ("1", "77"):
 if fault == "abort":
     os.abort()
 if fault in ("sleep", "hog"):
+    print("stuck in a kernel", file=sys.stderr, flush=True)
     held = b"x" * (700 * 2**20 if fault == "hog" else 1)
     time.sleep(600)
 if fault != "silent":
@@ -145,3 +146,10 @@ def test_a_recipe_cannot_slip_a_command_past_no_tree_code(built):
 def test_a_command_that_cannot_run_is_misuse(built, template, message):
     with pytest.raises(fx.UsageError, match=message):
         built.check(command=template)
+
+
+def test_what_a_program_said_before_it_hung_is_in_the_message(built):
+    built.write("test_neg/case.toml", "timeout = 8")
+    result = only(built.check(command=command("sleep")))
+    assert result.cause == "timeout"
+    assert result.message.endswith("the program last said: stuck in a kernel")

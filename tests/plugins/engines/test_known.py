@@ -78,6 +78,7 @@ def test_an_update_sorts_the_file_and_keeps_comments_and_globs(check, known):
     assert check("Sin=wrong-values Neg=error Abs=unsupported", update_known=True).ok
     assert known.read_text().splitlines() == [
         "# Ours.",
+        "# Names are relative to: tree",
         "",
         '"*_n?g" = ["crash", "error"]',
         '"a/test_abs" = "unsupported"',
@@ -122,6 +123,26 @@ def test_a_part_of_the_tree_is_checked_under_the_names_of_the_whole(check, known
     assert check("Abs=error", "a/test_abs", strict=True).ok
     check("Neg=error", "a", update_known=True)
     assert set(entries(known)) == {"a/test_neg", "b/test_sin"}
+
+
+def test_a_folder_whose_cases_have_the_names_of_others_gets_its_own_entries(tree, known, monkeypatch):
+    build_for_picky(tree, {"test_a": "Abs", "sub/test_a": "Neg"})
+    monkeypatch.setenv("PICKY", "Abs=error")
+    tree.check(backend="picky", known=known, update_known=True)
+    monkeypatch.setenv("PICKY", "Neg=error")
+    assert not fx.check(tree.path / "sub", backend="picky", known=known).ok
+    fx.check(tree.path / "sub", backend="picky", known=known, update_known=True)
+    assert entries(known) == {"sub/test_a": "error", "test_a": "error"}
+
+    known.write_text('test_a = "error"\n')
+    with pytest.raises(fx.UsageError, match="fit both"):
+        fx.check(tree.path / "sub", backend="picky", known=known)
+
+
+def test_a_comment_on_the_first_line_stays_with_its_entry(check, known):
+    known.write_text('# About Sin.\n"b/test_sin" = "error"\n')
+    check("Abs=error Sin=error", update_known=True)
+    assert known.read_text().endswith('"a/test_abs" = "error"\n# About Sin.\n"b/test_sin" = "error"\n')
 
 
 def test_the_file_serves_a_copy_of_the_tree(check, known, tree, tmp_path):

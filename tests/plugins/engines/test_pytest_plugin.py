@@ -72,3 +72,10 @@ def test_misuse_stops_the_run(tree, run_pytest, flags, message):
     done = run_pytest(*flags)
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert message in done.stderr
+
+
+@pytest.mark.linux
+def test_a_name_that_is_not_utf8_passes_through_xdist(tree, run_pytest):
+    build_for_picky(tree, {"test_\udce9": "Abs"})
+    done = run_pytest("--onnx-cases", "tree", "--onnx-backend", "picky", "-n", "1")
+    assert list(outcomes(done).values()) == ["PASSED"]

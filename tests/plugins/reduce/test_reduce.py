@@ -100,6 +100,16 @@ def test_the_cause_is_kept(reduce, make, bug, cause):
     assert reduce(make(text, {"x": noise(2, 6)}), bug, cause=cause).operators == ["Softmax"]
 
 
+@pytest.mark.parametrize(
+    ("bug", "cause", "operator"), [("wrong_erf", "wrong-values", "Erf"), ("crash", "crash", "Softmax")]
+)
+def test_nodes_around_a_sequence_that_the_engine_cannot_give_are_innocent(reduce, make, bug, cause, operator):
+    text = f"""g (float[6] x) => (float[6] y) <int64 k = {{0}}> {{
+        q = SequenceConstruct(x)  z = SequenceAt(q, k)  y = {operator}(z)
+    }}"""
+    assert reduce(make(text, X), f"no_sequences,{bug}", cause=cause).operators == [operator]
+
+
 def test_a_wrong_type(reduce, make):
     case = make("g (float[6] x) => (float[6] y) { a = Sin(x)  y = Softmax(a) }", X)
     assert reduce(case, "wrong_type", cause="wrong-type").operators == ["Softmax"]

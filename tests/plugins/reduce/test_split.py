@@ -116,3 +116,16 @@ def test_a_folder_that_holds_something_else_is_left_alone(call, layers, tree):
     before = tree.snapshot()
     assert call("split", layers, "--out", tree.path / "nodes").exit_code == 2
     assert tree.snapshot() == before
+
+
+def test_a_model_that_lists_an_output_twice(split, tree):
+    case = tree.add("test_twice", model("g (float[4] x) => (float[4] y, float[4] y) { y = Tanh(x) }"))
+    assert tree.run().ok
+    assert list(split(case)) == ["test_tanh_y"]
+
+
+@pytest.mark.linux
+def test_a_path_that_no_recipe_can_name_is_misuse(layers, tree, call):
+    case = layers.rename(tree.path / "test_\udce9")
+    done = call("split", case, "--out", tree.path / "nodes")
+    assert (done.exit_code, "is not UTF-8" in done.output) == (2, True)
