@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -62,6 +63,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=20_000)
     count = parser.parse_args().cases
+    # A shell's background job ignores Ctrl-C, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as name:
         prepare(work := Path(name))
         write_tree(tree := work / "tree", count)
