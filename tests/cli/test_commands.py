@@ -71,6 +71,7 @@ def on_a_terminal(*arguments, **environment):
     return output.decode()
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_live_bar_and_names_stay_text(tree):
     tree.add(
         "test_[red]\x1b[2J",
@@ -85,6 +86,7 @@ def test_a_terminal_gets_a_live_bar_and_names_stay_text(tree):
     assert "\x1b" not in on_a_terminal("run", tree.path, NO_COLOR="1")
 
 
+@pytest.mark.linux
 def test_a_folder_name_that_is_not_utf8(tree, cli, tmp_path):
     tree.add(os.fsdecode(b"test_caf\xe9"), NEG)
     for status in "built", "unchanged":

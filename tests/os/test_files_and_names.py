@@ -113,6 +113,23 @@ def test_a_long_path_works_where_the_system_allows_it(tree):
 
 
 @on_windows
+def test_wildcards_are_expanded_in_paths_and_not_in_flags(tree, cli):
+    for name in "test_a1", "test_a2", "test_b1", "test_[a]1":
+        tree.add(name, NEG)
+
+    def names(*arguments, report):
+        done = cli(*arguments, "--json", report, cwd=tree.path)
+        assert done.returncode == 0, done.stdout + done.stderr
+        cases = json.loads((tree.path / report).read_text())["cases"]
+        return sorted(os.path.basename(case["path"]) for case in cases)
+
+    assert names("run", "test_a*", report="part1.json") == ["test_a1", "test_a2"]
+    assert names("run", "test_[a]1", report="part2.json") == ["test_[a]1"]
+    assert names("merge", "part*.json", report="all.json") == ["test_[a]1", "test_a1", "test_a2"]
+    assert names("run", ".", "-k", "test_?1", report="chosen.json") == ["test_a1", "test_b1"]
+
+
+@on_windows
 @pytest.mark.parametrize("name", ["nul", "Aux.txt", "com1.tar.gz", "a:b", "what?", "dot."])
 def test_a_name_that_windows_reserves_is_refused(tree, monkeypatch, name):
     use_plugin(tree, WRITES_A_FILE)

@@ -8,6 +8,7 @@ import click
 
 from onnx_fixtures._cli.engine_flags import engine_options
 from onnx_fixtures._cli.reports import ReportFiles, conclude, report_options
+from onnx_fixtures._cli.wildcards import PathsArgument
 
 if TYPE_CHECKING:
     from onnx_fixtures._recipes.engines import EngineFlags
@@ -59,7 +60,7 @@ _working_flags = _flags(
     report_options,
 )
 _case_flags = _flags(
-    click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
+    click.argument("paths", cls=PathsArgument, nargs=-1, required=True, metavar="PATH..."),
     click.option("-k", "select", multiple=True, metavar="GLOB", help="Only the cases whose name matches."),
     click.option("--shard", metavar="I/N", callback=_shard, help="Only part I of N, split by a stable hash."),
     click.option(

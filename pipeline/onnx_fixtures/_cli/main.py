@@ -88,6 +88,6 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        cli(prog_name="onnx-fixtures")
+        cli(prog_name="onnx-fixtures", windows_expand_args=False)
     finally:
         gc.freeze()  # Spares the interpreter its last collections.

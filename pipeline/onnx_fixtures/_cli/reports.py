@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onnx_fixtures._api.errors import UsageError, explain
+from onnx_fixtures._cli.wildcards import PathsArgument
 from onnx_fixtures._os import paths
 
 if TYPE_CHECKING:
@@ -97,7 +98,12 @@ def conclude(report: Report, files: ReportFiles, display: Lines) -> None:
 
 @click.command()
 @click.argument(
-    "reports", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False), metavar="JSON..."
+    "reports",
+    cls=PathsArgument,
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="JSON...",
 )
 @report_options
 @click.option("--support", metavar="FILE", help="Write a table of operators by engines, as Markdown.")

@@ -28,9 +28,9 @@ for _name, (_result, *_arguments) in _SIGNATURES.items():
 
 
 def has_long_paths() -> bool:
-    """Whether this process may use paths past MAX_PATH. Wine has no such limit, and lacks the function."""
+    """Whether this process may use paths past MAX_PATH. A system that lacks the function cannot."""
     ask = getattr(ctypes.WinDLL("ntdll"), "RtlAreLongPathsEnabled", None)
-    return ask is None or bool(ask() & 0xFF)  # It gives a BOOLEAN, which is one byte.
+    return ask is not None and bool(ask() & 0xFF)  # It gives a BOOLEAN, which is one byte.
 
 
 def check(result: Any) -> Any:
