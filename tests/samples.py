@@ -1,9 +1,12 @@
 """Models, scripts and plugins that many tests use."""
 
+import contextlib
 import json
+import os
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 NEG = "g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
@@ -56,6 +59,17 @@ def pb(array, name=""):
 def load(path):
     """A tensor file, read without the code under test."""
     return numpy_helper.to_array(onnx.load_tensor(path))
+
+
+def symlink(target, link):
+    """Windows lets only some users make a link, and Wine only pretends to."""
+    if os.name == "posix":
+        os.symlink(target, link)
+        return
+    with contextlib.suppress(OSError):
+        os.symlink(target, link)
+    if not os.path.islink(link):
+        pytest.skip("this system made no symbolic link")
 
 
 def lock_of(folder):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onnx_fixtures as fx
-from samples import ADD, NEG, SCRIPT, dense, load, only, pb, stamps, statuses, use_wobbly
+from samples import ADD, NEG, SCRIPT, dense, load, only, pb, stamps, statuses, symlink, use_wobbly
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_nothing_is_written_through_a_link(tree, out, tmp_path):
     tree.add("ops/test_a", NEG)
     out.mkdir()
     (tmp_path / "elsewhere").mkdir()
-    os.symlink(tmp_path / "elsewhere", out / "ops")
+    symlink(tmp_path / "elsewhere", out / "ops")
     assert only(tree.run(out=out)).status == "failed"
     assert not list((tmp_path / "elsewhere").iterdir())
 

@@ -63,7 +63,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
         monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name in "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN":
+        for name in "HF_HUB_CACHE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_OFFLINE", "HF_TOKEN":
             monkeypatch.delenv(name, raising=False)
         yield
         server.shutdown()

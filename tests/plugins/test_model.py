@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from samples import DENSE, NEG, SCRIPT, changed, codes, dense, model, noise, only, statuses
+from samples import DENSE, NEG, SCRIPT, changed, codes, dense, model, noise, only, statuses, symlink
 
 HEADER = '<ir_version: 8, opset_import: ["": 17]> '
 
@@ -45,7 +45,7 @@ def test_a_model_elsewhere_brings_its_data_as_real_files(tree, location):
     weights = tree.write("../blobs/1", noise(32, 32).tobytes())
     link = tree.write(f"../models/{location}".replace("\\", "/"), "")
     link.unlink()
-    os.symlink(weights, link)
+    symlink(weights, link)
     tree.write("../models/net.onnx", external(location).SerializeToString())
     folder = tree.add("test_a", recipe="[model]\nsource = '../../models/net.onnx'")
     assert built(tree).graph.initializer[0].raw_data == noise(32, 32).tobytes()

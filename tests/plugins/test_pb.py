@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from onnx_fixtures._cli.main import cli as command
+from samples import symlink
 
 OUT = "--name x --output out.pb"
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
@@ -227,7 +228,7 @@ def test_renaming_changes_only_the_name_and_keeps_links_and_modes():
     tensor.doc_string = "kept"
     onnx.save_tensor(tensor, "in.pb")
     os.chmod("in.pb", 0o640)
-    os.symlink("in.pb", "link.pb")
+    symlink("in.pb", "link.pb")
 
     pb("--action update_name_in_pb --input in.pb --name other --output copy.json")
     assert onnx.load_tensor("in.pb") == tensor

@@ -18,6 +18,8 @@ import onnx_fixtures as fx
 from onnx_fixtures.testing import Tree
 from samples import NEG, SCRIPT, dense, noise, only, statuses, use_plugin
 
+KILLS_ITSELF = "import os; os.kill(os.getpid(), %d)"
+
 SLEEPER = """
 import os, subprocess, sys, time
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(99)"])
@@ -54,8 +56,12 @@ def folders(tree):
 @pytest.mark.parametrize(
     ("script", "recipe", "words"),
     [
-        ("import os; os.kill(os.getpid(), 11)", "", "model: the worker was killed by SIGSEGV"),
-        ("import os; os.kill(os.getpid(), 9)", "", "model: the worker was killed by SIGKILL"),
+        pytest.param(
+            KILLS_ITSELF % 11, "", "model: the worker was killed by SIGSEGV", marks=pytest.mark.posix
+        ),
+        pytest.param(
+            KILLS_ITSELF % 9, "", "model: the worker was killed by SIGKILL", marks=pytest.mark.posix
+        ),
         ("import os; os._exit(3)", "", "model: the worker exited with status 3"),
         ("while True: pass", "timeout = 0.5", "model: timed out after 0.5 s"),
         ("import time; hog = b'x' * 2**30; time.sleep(99)", "memory = 0.7", "model: passed the memory limit"),

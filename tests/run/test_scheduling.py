@@ -89,6 +89,7 @@ def test_the_estimate_of_memory_follows_what_a_case_used(tree, monkeypatch, tmp_
     assert mebibytes()["test_modest"] > 1024
 
 
+@pytest.mark.linux
 def test_the_default_worker_count_follows_the_affinity():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})

@@ -1,9 +1,7 @@
-import os
-
 import pytest
 
 import onnx_fixtures as fx
-from samples import NEG, SCRIPT, model, only, statuses
+from samples import NEG, SCRIPT, model, only, statuses, symlink
 
 
 def test_each_kind_of_case_is_found_and_nothing_else(tree):
@@ -51,10 +49,10 @@ def test_a_case_below_a_bad_one_still_builds(tree):
 def test_symlink_loops_end_and_each_case_is_built_once(tree):
     tree.add("a/test_one", NEG)
     (tree.path / "b").mkdir()
-    os.symlink("..", tree.path / "a/up")
-    os.symlink("../b", tree.path / "a/to_b")
-    os.symlink("../a", tree.path / "b/to_a")
-    os.symlink("self", tree.path / "self")
+    symlink("..", tree.path / "a/up")
+    symlink("../b", tree.path / "a/to_b")
+    symlink("../a", tree.path / "b/to_a")
+    symlink("self", tree.path / "self")
     assert statuses(tree.run()) == {"a/test_one": "built"}
 
 

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 import onnx_fixtures as fx
-from samples import NEG, SCRIPT, lock_of, only, stamps
+from samples import NEG, SCRIPT, lock_of, only, stamps, symlink
 
 
 @pytest.fixture
@@ -65,7 +64,8 @@ def test_a_lock_with_windows_line_ends_is_the_same_lock(tree, built):
 
 @pytest.mark.parametrize("name", ["../../precious.txt", "{absolute}", "link/precious.txt"])
 def test_a_lock_cannot_remove_a_file_outside_its_case(tree, built, precious, name):
-    os.symlink(precious.parent, built / "link") if name.startswith("link") else None
+    if name.startswith("link"):
+        symlink(precious.parent, built / "link")
     lock = lock_of(built)
     lock["files"][name.format(absolute=precious)] = hashlib.sha256(b"mine").hexdigest()
     tree.write("test_a/case.lock", json.dumps(lock))
@@ -96,7 +96,7 @@ def test_a_journal_cannot_reach_outside_its_case(tree, built, precious, change):
 def test_nothing_is_written_through_a_linked_data_set(tree, tmp_path):
     folder = tree.add("test_a", NEG)
     (tmp_path / "elsewhere").mkdir()
-    os.symlink(tmp_path / "elsewhere", folder / "test_data_set_0")
+    symlink(tmp_path / "elsewhere", folder / "test_data_set_0")
     assert "link" in only(tree.run()).message
     assert not list((tmp_path / "elsewhere").iterdir())
 
