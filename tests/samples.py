@@ -13,6 +13,9 @@ NEG = "g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"
 ADD = "g (float[3] a, float[3] b) => (float[3] y) { y = Add(a, b) }"
 DENSE = "g (float[2,32] x) => (float[2,32] y) { y = MatMul(x, w) }"
 
+# What a message calls the end of a process that called abort().
+ABORT = "an abort" if os.name == "nt" else "SIGABRT"
+
 SCRIPT = """
 import onnx
 

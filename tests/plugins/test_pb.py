@@ -215,7 +215,7 @@ def test_dump_prints_a_folder_in_order_and_goes_on_past_a_bad_file():
     onnx.save_tensor(numpy_helper.from_array(np.array(7), "b"), "set/input_10.pb")
     Path("set/input_3.pb").write_bytes(b"\xff")
     result = pb("--action dump_pb --input set", status=1)
-    assert result.stdout.splitlines() == [
+    assert result.stdout.replace(f"set{os.sep}", "set/").splitlines() == [
         *["set/input_2.pb", r"Name: a\x1b[2J", "Shape: (2, 1)", "[[0.3333333333]", " [2.          ]]"],
         "set/input_3.pb",
         *["set/input_10.pb", "Name: b", "Shape: ()", "7"],
@@ -223,6 +223,7 @@ def test_dump_prints_a_folder_in_order_and_goes_on_past_a_bad_file():
     assert "input_3.pb does not hold a tensor" in result.stderr
 
 
+@pytest.mark.posix
 def test_renaming_changes_only_the_name_and_keeps_links_and_modes():
     tensor = helper.make_tensor("old", TensorProto.FLOAT, [2], [1, 2])
     tensor.doc_string = "kept"
