@@ -15,7 +15,7 @@ import pytest
 import onnx_fixtures as fx
 from manual import ROOT, example, page, rows
 from onnx_fixtures._cli.main import cli as group
-from samples import NEG, model, only, statuses, use_plugin
+from samples import ABORT, NEG, model, only, statuses, use_plugin
 
 
 @pytest.fixture(scope="module")
@@ -188,7 +188,7 @@ def test_the_executor_example(tree, cli):
     tree.add("test_crash", files={"model.py": "import os; os.abort()"})
     tree.add("test_fine", NEG)
     output = cli("run", tree.path, "--executor", "serial").stdout
-    assert "test_crash: model: the worker was killed by SIGABRT" in output
+    assert f"test_crash: model: the worker was killed by {ABORT}" in output
     assert only(tree.check(select="test_fine")).status == "unchanged"
 
 

@@ -95,8 +95,8 @@ def test_weights_that_are_to_stay_inline_are_not_rewritten(tree, content):
 
 
 def test_a_source_is_copied_byte_for_byte_and_so_is_a_tree_built_elsewhere(tree, content, tmp_path):
-    tree.write("export.onnx", content)
-    folder = tree.write("test_a/case.toml", "[model]\nsource = '../export.onnx'").parent
+    tree.write("../export.onnx", content)
+    folder = tree.write("test_a/case.toml", "[model]\nsource = '../../export.onnx'").parent
     tree.write("test_b/model.onnx", content)
     assert tree.run(out=tmp_path / "out").ok and tree.run().ok
     for built in folder, tmp_path / "out/test_a", tmp_path / "out/test_b":
@@ -106,8 +106,8 @@ def test_a_source_is_copied_byte_for_byte_and_so_is_a_tree_built_elsewhere(tree,
 
 def test_a_stage_can_read_the_whole_model_and_write_a_changed_skeleton(tree, content):
     use_plugin(tree, STAGES)
-    tree.write("export.onnx", content)
-    folder = tree.write("test_a/case.toml", "[model]\nsource = '../export.onnx'\n[count]\n[negate]").parent
+    tree.write("../export.onnx", content)
+    folder = tree.write("test_a/case.toml", "[model]\nsource = '../../export.onnx'\n[count]\n[negate]").parent
     assert only(tree.run()).message == ""
     assert (folder / "sizes.txt").read_text() == repr([array.nbytes for array in WEIGHTS.values()])
     assert_weights_are_whole(folder)

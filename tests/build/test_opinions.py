@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from samples import NEG, codes, lock_of, model, noise, only, use_plugin
+from samples import ABORT, NEG, codes, lock_of, model, noise, only, use_plugin
 
 CHAIN = "g (float[2,3] x) => (float[2,3] y) { a = Neg(x)  b = Tanh(a)  y = Add(a, b) }"
 OPINION = """
@@ -55,7 +55,7 @@ def test_the_flag_decides_no_byte(tree):
     ("fault", "words"),
     [
         ("raise ValueError('no kernel')", "no kernel"),
-        ("os.abort()", "SIGABRT"),
+        ("os.abort()", ABORT),
         ("time.sleep(99)", "out of time"),
     ],
 )

@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import onnx
 import pytest
@@ -154,7 +152,7 @@ BROKEN = {
     "no_data": ({"model.onnx": external("gone.bin").SerializeToString()}, "gone.bin is missing"),
     "short_data": ({"model.onnx": external("w.bin").SerializeToString(), "w.bin": "x"}, "truncated"),
     "data_above": ({"model.onnx": external("a/../../w").SerializeToString()}, "outside the model's folder"),
-    "data_absolute": ({"model.onnx": external(os.path.abspath(__file__)).SerializeToString()}, "outside the model's folder"),
+    "data_absolute": ({"model.onnx": external(__file__).SerializeToString()}, "outside the model's folder"),
     "cycle": ({"model.onnx": CYCLE.SerializeToString()}, "cycle"),
     "reused_name": (
         {"model.onnxtxt": HEADER + "g (float[2] x) => (float[2] y) { y = Neg(x)  x = Abs(y) }"},

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import onnx_fixtures as fx
-from samples import NEG, SCRIPT, changed, lock_of, only, statuses, use_plugin
+from samples import ABORT, NEG, SCRIPT, changed, lock_of, only, statuses, use_plugin
 
 
 def stage(body, name="mine", arguments='needs=("model",)'):
@@ -135,7 +135,7 @@ def test_a_plugin_can_be_switched_off(tree):
     [
         ("raise fx.CaseError('too tall')", "mine: too tall"),
         ("1 / 0", "mine: ZeroDivisionError"),
-        ("import os; os.abort()", "mine: the worker was killed by SIGABRT"),
+        ("import os; os.abort()", f"mine: the worker was killed by {ABORT}"),
         ("ctx.write('../outside.txt', b'')", "outside the case"),
         ("ctx.write('case.toml', b'')", "not the pipeline's"),
         ("ctx.write('notes.txt', b'')", "notes.txt is yours"),
@@ -220,4 +220,4 @@ def test_annotating_with_the_public_types_keeps_a_plugin_light():
         "fx.StageContext, fx.BackendContext, fx.Value, fx.InputRequest, fx.Operand, fx.Execution, fx.Report"
     )
     program = f"import sys, onnx_fixtures as fx; {types}; print('numpy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -62,7 +62,7 @@ def test_a_real_drift_reaches_every_report_and_survives_a_merge(tree, cli, tmp_p
     flags = [word for name in RENDER for word in (f"--{name}", tmp_path / name)]
 
     assert cli("check", tree.path, *flags).returncode == 1
-    first = {name: (tmp_path / name).read_text() for name in RENDER}
+    first = {name: (tmp_path / name).read_text("utf-8") for name in RENDER}
     (found,) = json.loads(first["json"])["cases"][0]["drifts"]
     assert (found["count"], found["total"], found["max_abs"], found["max_abs_at"]) == (1, 6, 2, [1, 2])
     for name in "junit", "markdown", "html":
@@ -71,10 +71,10 @@ def test_a_real_drift_reaches_every_report_and_survives_a_merge(tree, cli, tmp_p
     assert first["markdown"].count("1 of 6 elements") == 1
 
     assert cli("merge", tmp_path / "json", *flags).returncode == 1
-    assert {name: (tmp_path / name).read_text() for name in RENDER} == first
+    assert {name: (tmp_path / name).read_text("utf-8") for name in RENDER} == first
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="its file names must be UTF-8")
+@pytest.mark.linux
 def test_a_folder_name_that_is_not_utf8_is_reported_and_merged(tree, cli, tmp_path):
     tree.add("test_caf\udce9", DOUBLE)
     assert cli("run", tree.path, "--json", tmp_path / "shard.json").returncode == 0
@@ -97,7 +97,7 @@ def test_json_decodes_to_the_same_report(cases):
 
 
 def test_the_docs_name_every_json_field():
-    page = (Path(__file__).parents[2] / "docs/reports.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reports.md").read_text("utf-8")
     report = json.loads(RENDER["json"](everywhere("text")))
     fields = [*report, *report["cases"][0], *report["cases"][0]["drifts"][0]]
     assert [field for field in fields if f"`{field}`" not in page] == []

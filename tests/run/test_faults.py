@@ -90,7 +90,8 @@ def test_a_crash_in_the_backend_names_the_stage_and_leaves_no_temporary(tree):
     before = tree.snapshot()
     result = only(tree.run())
     if result.status != "built":  # Only x86 traps on this division.
-        assert result.message.startswith("inputs: the worker was killed by SIGFPE")
+        trap = "an integer division" if os.name == "nt" else "SIGFPE"
+        assert result.message.startswith(f"inputs: the worker was killed by {trap}")
         assert tree.snapshot() == before
 
 

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from onnx_fixtures._os import machine
 from samples import NEG, SCRIPT, dense, pb, use_plugin
 

@@ -2,20 +2,20 @@
 
 from onnx import ValueInfoProto
 
+from onnx_fixtures._api.errors import CaseError
+from onnx_fixtures._api.results import Tolerance
+from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import EngineContext
 from onnx_fixtures._backends.runner import Runner
 from onnx_fixtures._build.workspace import Workspace
-from onnx_fixtures._api.errors import CaseError
-from onnx_fixtures._formats.model import StoredModel
-from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._formats import layout
-from onnx_fixtures._formats.layout import Role
 from onnx_fixtures._formats.data_set_files import StoredValue, by_name, decode_files, value_files
-from onnx_fixtures._api.results import Tolerance
+from onnx_fixtures._formats.layout import Role
+from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._formats.tolerance_files import read_tolerance
-from onnx_fixtures._recipes.tables import did_you_mean
 from onnx_fixtures._formats.types import describe_type, describe_value
-from onnx_fixtures._api.value import Value
+from onnx_fixtures._recipes.settings import Settings
+from onnx_fixtures._recipes.tables import did_you_mean
 
 NO_OUTPUTS = "the model has no outputs, so a fixture of it would check nothing"
 

@@ -12,6 +12,7 @@ from onnx_fixtures._api.results import CaseWarning
 from onnx_fixtures._os import files
 
 _SMALL = 2**16
+_LONGEST_TICK_NS = 16 * 10**6
 
 
 Stamp = tuple[int, int, int, int]
@@ -90,14 +91,14 @@ class Hashes:
         return self._first[path][1] if path in self._first else self.of(path)
 
     def was_written_meanwhile(self, path: str) -> bool:
-        """Whether anyone wrote to the file since the case began, even the same bytes."""
+        """Whether anyone may have written to the file since the case began, even the same bytes."""
         if path not in self._first:
             return False
         stamp, sha256 = self._first[path]
         if stamp is None or sha256 is None:
             return self.of(path) is not None
         # A plugin may have read the file before it declared it, and so before its first hash.
-        return stamp_of(path) != stamp or stamp[2] > self._started_ns
+        return stamp_of(path) != stamp or _latest_change_ns(stamp) > self._started_ns
 
     def has_changed(self, path: str) -> bool:
         """Whether the file's content is not what it was when it was first asked about."""
@@ -121,6 +122,13 @@ def stamp_of(path: str) -> Stamp | None:
         return _stamp(files.stat(path))
     except OSError:
         return None
+
+
+def _latest_change_ns(stamp: Stamp) -> int:
+    """A file's time lags behind the clock: by a tick of the system, or by seconds on some disks."""
+    ctime = stamp[2]
+    has_whole_seconds = ctime % 10**9 == 0
+    return ctime + (2 * 10**9 if has_whole_seconds else _LONGEST_TICK_NS)
 
 
 def _stamp(status: os.stat_result) -> Stamp:
