@@ -101,7 +101,8 @@ import errno, itertools, os, psutil
 
 def wrap(function):
     def wrapper(*arguments, **options):
-        if next(calls) == int(count):
+        changes_nothing = function.__name__ == "mkdir" and os.path.isdir(arguments[0])
+        if not changes_nothing and next(calls) == int(count):
             if fault == "kill":
                 psutil.Process().kill()
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

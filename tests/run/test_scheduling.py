@@ -144,5 +144,8 @@ def test_a_run_with_nothing_to_do_imports_nothing_heavy_and_reads_no_weights(tre
 def test_telemetry_is_off_unless_the_user_says_otherwise():
     program = "import os, onnx_fixtures; print(os.environ['ORT_DISABLE_TELEMETRY'])"
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
-    for setting, expected in ({}, b"1\n"), ({"ORT_DISABLE_TELEMETRY": "0"}, b"0\n"):
-        assert subprocess.check_output([sys.executable, "-c", program], env=environment | setting) == expected
+    for setting, expected in ({}, "1\n"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0\n"):
+        output = subprocess.check_output(
+            [sys.executable, "-c", program], env=environment | setting, text=True
+        )
+        assert output == expected
