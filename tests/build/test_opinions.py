@@ -1,3 +1,5 @@
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -61,7 +63,8 @@ def test_the_flag_decides_no_byte(tree):
 )
 def test_an_opinion_that_cannot_be_had_is_noted_and_fails_nothing(tree, fault, words):
     use_plugin(tree, OPINION.format(fault))
-    tree.add("test_a", NEG, "timeout = 4")
+    # Only Linux forks its helpers. Elsewhere each one spends seconds of the case's time on imports.
+    tree.add("test_a", NEG, f"timeout = {4 if sys.platform == 'linux' else 60}")
     result = only(tree.run(cross_check=True, strict=True))
     assert result.status == "built"
     assert any("no second opinion from other" in note and words in note for note in result.notes)
