@@ -50,6 +50,15 @@ def test_a_source_saved_during_the_build_is_built_from(tree, declares_first):
     assert tree.check().ok
 
 
+def test_a_script_saved_just_before_the_run_is_run_once(tree, tmp_path):
+    counts = f"with open({str(tmp_path / 'runs')!r}, 'a') as file: file.write('x')\n"
+    tree.add("test_a")
+    for edit in range(8):
+        tree.write("test_a/model.py", f"{counts}{SCRIPT}# {edit}")
+        assert tree.run().ok
+    assert (tmp_path / "runs").read_text() == "x" * 8
+
+
 def test_a_source_that_changes_on_every_try_publishes_nothing(tree):
     script = "with open(__file__ + '.count', 'a') as file: file.write('x')\n" + SCRIPT
     files = {"model.py": script, "model.py.count": ""}

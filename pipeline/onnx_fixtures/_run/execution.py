@@ -19,6 +19,7 @@ from onnx_fixtures._recipes.tables import did_you_mean
 from onnx_fixtures._run.estimate import memo_with_peak
 from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree.cache import Cache
+from onnx_fixtures._tree.hashes import let_a_tick_pass
 
 if TYPE_CHECKING:
     from onnx_fixtures._run.pool import Pool
@@ -48,6 +49,8 @@ class TaskRunner:
         name = self._settings.executor
         waiting = {(task.spec.target, task.engine_name): task for task in tasks}
         why_not = f"the {name} executor never ran it"
+        if tasks and self._settings.writes:
+            let_a_tick_pass()
         try:
             with contextlib.closing(self._outcomes(tasks, progress)) as outcomes:
                 for outcome in outcomes:

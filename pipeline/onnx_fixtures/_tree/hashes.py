@@ -12,7 +12,8 @@ from onnx_fixtures._api.results import CaseWarning
 from onnx_fixtures._os import files
 
 _SMALL = 2**16
-_LONGEST_TICK_NS = 16 * 10**6
+# File times lag the clock by a tick, and by up to two seconds on a disk that keeps whole ones.
+_TICK_NS, _COARSE_TICK_NS = 2 * 10**7, 2 * 10**9
 
 
 Stamp = tuple[int, int, int, int]
@@ -97,8 +98,11 @@ class Hashes:
         stamp, sha256 = self._first[path]
         if stamp is None or sha256 is None:
             return self.of(path) is not None
+        if stamp_of(path) != stamp:
+            return True
         # A plugin may have read the file before it declared it, and so before its first hash.
-        return stamp_of(path) != stamp or _latest_change_ns(stamp) > self._started_ns
+        was_so_before = self._known.get(path) == (*stamp, sha256)
+        return not was_so_before and not is_older(stamp, self._started_ns)
 
     def has_changed(self, path: str) -> bool:
         """Whether the file's content is not what it was when it was first asked about."""
@@ -113,7 +117,7 @@ class Hashes:
     def _remember(self, path: str, stamp: Stamp, sha256: str) -> None:
         # On a disk that keeps whole seconds, a file this new could change again and keep its times.
         ctime = stamp[2]
-        if ctime % 10**9 or time.time_ns() - ctime > 2 * 10**9:
+        if ctime % 10**9 or time.time_ns() - ctime > _COARSE_TICK_NS:
             self.seen[path] = (*stamp, sha256)
 
 
@@ -124,11 +128,18 @@ def stamp_of(path: str) -> Stamp | None:
         return None
 
 
-def _latest_change_ns(stamp: Stamp) -> int:
-    """A file's time lags behind the clock: by a tick of the system, or by seconds on some disks."""
+def is_older(stamp: Stamp | None, moment_ns: int) -> bool:
+    """Whether it is certain that the file was last changed before that moment."""
+    if stamp is None:
+        return False
     ctime = stamp[2]
     has_whole_seconds = ctime % 10**9 == 0
-    return ctime + (2 * 10**9 if has_whole_seconds else _LONGEST_TICK_NS)
+    return ctime < moment_ns - (_COARSE_TICK_NS if has_whole_seconds else _TICK_NS)
+
+
+def let_a_tick_pass() -> None:
+    """After this, a file that was saved before is not mistaken for one that is saved during a build."""
+    time.sleep(_TICK_NS / 10**9)
 
 
 def _stamp(status: os.stat_result) -> Stamp:

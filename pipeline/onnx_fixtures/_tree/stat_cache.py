@@ -6,12 +6,9 @@ from msgspec.structs import replace
 
 from onnx_fixtures._api.results import CaseWarning
 from onnx_fixtures._formats.layout import DEFAULTS, LOCK, RECIPE, list_folder
-from onnx_fixtures._tree.hashes import Memo, Stamp, Voucher, stamp_of
+from onnx_fixtures._tree.hashes import Memo, Voucher, is_older, stamp_of
 from onnx_fixtures._tree.lock import Lock
 from onnx_fixtures._tree.state import CaseState
-
-# File times lag the clock by a tick, and by up to two seconds on a disk that keeps whole ones.
-_TICK, _COARSE_TICK = 2 * 10**7, 2 * 10**9
 
 
 def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], planned_ns: int) -> Memo:
@@ -33,7 +30,7 @@ def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], plan
     # These were read without being hashed, so they must be older than the run.
     read = [name for name in state.source_listing.files if not lock or name == RECIPE]
     stamps = {path: stamp_of(path) for path in (f"{spec.folder}/{name}" for name in read)}
-    if not all(_is_older(stamp, planned_ns) for stamp in stamps.values()):
+    if not all(is_older(stamp, planned_ns) for stamp in stamps.values()):
         return memo
     stamps.update(
         (path, None) for path, sha256 in sources.items() if not sha256 and not _is_in(path, spec.folder)
@@ -45,7 +42,7 @@ def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], plan
     for folder, (names, data_sets) in expected.items():
         for path in folder, f"{folder}/{LOCK}", *(f"{folder}/{name}" for name in data_sets):
             stamps[path] = stamp = stamp_of(path)
-            if stamp and not stamp[2] % 10**9 and not _is_older(stamp, planned_ns):
+            if stamp and not stamp[2] % 10**9 and not is_older(stamp, planned_ns):
                 return memo
         now = list_folder(folder)
         if now.folders or now.hidden or set(now.files) != names or set(now.data_sets) != set(data_sets):
@@ -65,10 +62,6 @@ def still_holds(memo: Memo, context: str) -> Voucher | None:
         if stamp_of(path) != entry[:4]:
             return None
     return voucher
-
-
-def _is_older(stamp: Stamp | None, moment: int) -> bool:
-    return stamp is not None and stamp[2] < moment - (_TICK if stamp[2] % 10**9 else _COARSE_TICK)
 
 
 def _is_in(path: str, folder: str) -> bool:
