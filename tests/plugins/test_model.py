@@ -4,6 +4,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from samples import DENSE, NEG, SCRIPT, changed, codes, dense, model, noise, only, statuses, symlink
+from versions import needs
 
 HEADER = '<ir_version: 8, opset_import: ["": 17]> '
 
@@ -190,6 +191,7 @@ def test_each_broken_model_fails_alone_names_its_cause_and_is_untouched(tree):
 
 
 @pytest.mark.parametrize(("depth", "status"), [(30, "built"), (40, "failed")])
+@needs("onnxruntime", "1.32", "runs out of time on 30 nested graphs")
 def test_graphs_nest_up_to_the_limit(tree, depth, status):
     proto = model("g (bool c, float[2] x) => (float[2] y) { }")
     graph, name = proto.graph, "y"

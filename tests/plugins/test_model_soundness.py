@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from samples import codes, load, model, only
+from versions import needs
 
 SCALE = "g (float[3] x) => (float[3] y) { y = Mul(x, w) }"
 WEIGHTS = np.float32([1, 2, 3]).tobytes()
@@ -118,6 +119,7 @@ def test_externalizing_the_folders_own_model_drops_a_stale_basepath(tree):
     assert b"basepath" not in (tree.path / "test_a/model.onnx").read_bytes()
 
 
+@needs("onnxruntime", "1.32", "fails on overloaded functions")
 def test_externalizing_tells_overloaded_functions_apart(tree):
     proto = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 18, "own": 1]>

@@ -11,8 +11,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 import onnx_fixtures as fx
 from samples import model, only
+from versions import has
 
 CODES = sorted(helper.get_all_tensor_dtypes())
+if not has("onnx", "1.24"):  # An older one cannot read a scalar of two bits.
+    CODES = [code for code in CODES if code not in (TensorProto.INT2, TensorProto.UINT2)]
 BITS = {
     "INT2": 2,
     "UINT2": 2,

@@ -6,6 +6,7 @@ import pytest
 
 import samples
 from samples import noise
+from versions import needs
 
 MICROSOFT = ', "com.microsoft": 1'
 HEADS, WIDTH, WORDS = 9, 4, 50
@@ -121,6 +122,7 @@ def passes(model, data, **changed):
 
 
 @pytest.mark.parametrize("kind", DECODERS)
+@needs("onnxruntime", "1.32", "aborts in its attention operators")
 def test_the_first_data_set_is_a_decode_step_that_reads_its_cache(build, kind):
     model = DECODERS[kind]
     sets = build(model)
@@ -162,6 +164,7 @@ def test_the_rest_follows_the_sizes_that_the_user_sets(build):
     assert (second.inputs["mask"].shape, second.inputs["places"].tolist()) == ((1, 4), [[0, 1, 2, 3]])
 
 
+@needs("onnxruntime", "1.32", "aborts in its attention operators")
 def test_the_cache_follows_a_length_that_the_user_sets(build):
     data = build(DECODERS["GroupQueryAttention"], "[inputs.values]\ntotal = { value = 12 }")[0]
     assert data.inputs["keys"].shape[2] == 11

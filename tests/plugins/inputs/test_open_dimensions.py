@@ -2,6 +2,8 @@
 
 import pytest
 
+from versions import needs
+
 
 def shapes(data):
     return {name: value.shape for name, value in data.inputs.items()}
@@ -94,6 +96,7 @@ def test_a_dense_layer_fixes_the_picture_before_it(build):
 
 
 @pytest.mark.parametrize("total", ["total", '"p + s"', '"p + 1"', "?"])
+@needs("onnx", "1.23", "cannot parse a quoted dimension")
 def test_a_decoders_mask_covers_the_past_and_the_present(build, total):
     (data,) = build(
         f"""g (float[b,s,4] q, int64[b,{total}] mask, float[b,p,4] past) => (float[b,s,4] y)
@@ -107,6 +110,7 @@ def test_a_decoders_mask_covers_the_past_and_the_present(build, total):
     assert found["q"][1] > 1
 
 
+@needs("onnx", "1.24", "crashes on this Conv")
 def test_an_input_of_unknown_rank_gets_the_rank_that_works(build):
     (data,) = build("g (float[] x) => (float[?,?,?,?] y) { y = Conv(x, w) }", w=(4, 3, 5, 5))
     assert len(shapes(data)["x"]) == 4

@@ -6,6 +6,7 @@ import pytest
 import onnx_fixtures as fx
 from onnx_fixtures.testing import Tree
 from samples import codes, only, stamps, statuses, use_plugin
+from versions import needs
 
 # An engine whose Max is right only as far as float64 is, and only for two operands.
 SLOPPY = """
@@ -93,6 +94,7 @@ def test_dft_20_gets_its_axis_as_an_operand(tree):
         assert not codes(result)
 
 
+@needs("onnxruntime", "1.32", "fails this loop")
 def test_a_loop_stacks_string_scalars(tree):
     for result in built(tree, "Loop", "*_string_rank0*"):
         scanned = tree.case(result.name).data_sets[0].outputs["output_2"]
@@ -104,6 +106,7 @@ def test_a_loop_stacks_string_scalars(tree):
     ("operator", "formula", "is_allowed"),
     [("Sinh", lambda x: (np.exp(x) - np.exp(-x)) / 2, True), ("Expm1", lambda x: np.exp(x) - 1, False)],
 )
+@needs("onnx", "1.24", "has no Expm1")
 def test_a_plain_formula_may_lose_digits_unless_the_operator_exists_to_keep_them(
     tree, operator, formula, is_allowed
 ):
@@ -132,6 +135,7 @@ def test_masked_scores_get_no_probability(tree):
         ("Optional", "test_optional_28_float32", "disputed"),
     ],
 )
+@needs("onnx", "1.23", "has no opset 28")
 def test_a_case_that_a_consumer_would_fail_has_a_warning(tree, operator, pattern, code):
     assert {frozenset(codes(result)) for result in built(tree, operator, pattern)} == {frozenset([code])}
 
