@@ -115,9 +115,7 @@ class Hashes:
         self._remember(path, stamp, sha256)
 
     def _remember(self, path: str, stamp: Stamp, sha256: str) -> None:
-        # On a disk that keeps whole seconds, a file this new could change again and keep its times.
-        ctime = stamp[2]
-        if ctime % 10**9 or time.time_ns() - ctime > _COARSE_TICK_NS:
+        if not could_hide_a_change(stamp, time.time_ns()):
             self.seen[path] = (*stamp, sha256)
 
 
@@ -133,13 +131,21 @@ def is_older(stamp: Stamp | None, moment_ns: int) -> bool:
     if stamp is None:
         return False
     ctime = stamp[2]
-    has_whole_seconds = ctime % 10**9 == 0
-    return ctime < moment_ns - (_COARSE_TICK_NS if has_whole_seconds else _TICK_NS)
+    return ctime < moment_ns - (_COARSE_TICK_NS if _has_whole_seconds(stamp) else _TICK_NS)
+
+
+def could_hide_a_change(stamp: Stamp, moment_ns: int) -> bool:
+    """On a disk that keeps whole seconds, a file that is new at that moment can change and keep its times."""
+    return _has_whole_seconds(stamp) and not is_older(stamp, moment_ns)
 
 
 def let_a_tick_pass() -> None:
     """After this, a file that was saved before is not mistaken for one that is saved during a build."""
     time.sleep(_TICK_NS / 10**9)
+
+
+def _has_whole_seconds(stamp: Stamp) -> bool:
+    return stamp[2] % 10**9 == 0
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from onnx_fixtures._api.results import CaseWarning
 from onnx_fixtures._formats.layout import DEFAULTS, LOCK, RECIPE, list_folder
-from onnx_fixtures._tree.hashes import Memo, Voucher, is_older, stamp_of
+from onnx_fixtures._tree.hashes import Memo, Voucher, could_hide_a_change, is_older, stamp_of
 from onnx_fixtures._tree.lock import Lock
 from onnx_fixtures._tree.state import CaseState
 
@@ -42,7 +42,7 @@ def vouch(state: CaseState, lock: Lock | None, warnings: list[CaseWarning], plan
     for folder, (names, data_sets) in expected.items():
         for path in folder, f"{folder}/{LOCK}", *(f"{folder}/{name}" for name in data_sets):
             stamps[path] = stamp = stamp_of(path)
-            if stamp and not stamp[2] % 10**9 and not is_older(stamp, planned_ns):
+            if stamp and could_hide_a_change(stamp, planned_ns):
                 return memo
         now = list_folder(folder)
         if now.folders or now.hidden or set(now.files) != names or set(now.data_sets) != set(data_sets):
