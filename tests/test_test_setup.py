@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from manual import ROOT
 
 
 def test_pytest_enters_every_folder_of_tests(pytestconfig):

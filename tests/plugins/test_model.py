@@ -190,8 +190,13 @@ def test_each_broken_model_fails_alone_names_its_cause_and_is_untouched(tree):
     assert {name.split("/")[0] for name in changed(before, tree.snapshot())} == {"test_healthy"}
 
 
-@pytest.mark.parametrize(("depth", "status"), [(30, "built"), (40, "failed")])
-@needs("onnxruntime", "1.32", "runs out of time on 30 nested graphs")
+@pytest.mark.parametrize(
+    ("depth", "status"),
+    [
+        pytest.param(30, "built", marks=needs("onnxruntime", "1.32", "runs out of time on 30 nested graphs")),
+        (40, "failed"),
+    ],
+)
 def test_graphs_nest_up_to_the_limit(tree, depth, status):
     proto = model("g (bool c, float[2] x) => (float[2] y) { }")
     graph, name = proto.graph, "y"

@@ -121,8 +121,12 @@ def passes(model, data, **changed):
     return np.allclose(actual, data.outputs[name], rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", DECODERS)
-@needs("onnxruntime", "1.32", "aborts in its attention operators")
+MAY_ABORT = needs("onnxruntime", "1.32", "aborts in its attention operators")
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=MAY_ABORT) if "Masked" in kind else kind for kind in DECODERS]
+)
 def test_the_first_data_set_is_a_decode_step_that_reads_its_cache(build, kind):
     model = DECODERS[kind]
     sets = build(model)
@@ -164,7 +168,7 @@ def test_the_rest_follows_the_sizes_that_the_user_sets(build):
     assert (second.inputs["mask"].shape, second.inputs["places"].tolist()) == ((1, 4), [[0, 1, 2, 3]])
 
 
-@needs("onnxruntime", "1.32", "aborts in its attention operators")
+@MAY_ABORT
 def test_the_cache_follows_a_length_that_the_user_sets(build):
     data = build(DECODERS["GroupQueryAttention"], "[inputs.values]\ntotal = { value = 12 }")[0]
     assert data.inputs["keys"].shape[2] == 11

@@ -95,8 +95,12 @@ def test_a_dense_layer_fixes_the_picture_before_it(build):
     assert shapes(data)["x"][1:] == (3, 30, 30)
 
 
-@pytest.mark.parametrize("total", ["total", '"p + s"', '"p + 1"', "?"])
-@needs("onnx", "1.23", "cannot parse a quoted dimension")
+QUOTED = needs("onnx", "1.23", "cannot parse a quoted dimension")
+
+
+@pytest.mark.parametrize(
+    "total", ["total", pytest.param('"p + s"', marks=QUOTED), pytest.param('"p + 1"', marks=QUOTED), "?"]
+)
 def test_a_decoders_mask_covers_the_past_and_the_present(build, total):
     (data,) = build(
         f"""g (float[b,s,4] q, int64[b,{total}] mask, float[b,p,4] past) => (float[b,s,4] y)

@@ -104,9 +104,11 @@ def test_a_loop_stacks_string_scalars(tree):
 
 @pytest.mark.parametrize(
     ("operator", "formula", "is_allowed"),
-    [("Sinh", lambda x: (np.exp(x) - np.exp(-x)) / 2, True), ("Expm1", lambda x: np.exp(x) - 1, False)],
+    [
+        ("Sinh", lambda x: (np.exp(x) - np.exp(-x)) / 2, True),
+        pytest.param("Expm1", lambda x: np.exp(x) - 1, False, marks=needs("onnx", "1.24", "has no Expm1")),
+    ],
 )
-@needs("onnx", "1.24", "has no Expm1")
 def test_a_plain_formula_may_lose_digits_unless_the_operator_exists_to_keep_them(
     tree, operator, formula, is_allowed
 ):
@@ -132,10 +134,11 @@ def test_masked_scores_get_no_probability(tree):
         # onnxruntime loads these, and then refuses to dilate with automatic padding.
         ("Conv", "test_conv_11_float32_*dilated_same_lower", "runner-limit"),
         # onnxruntime does not load version 28, and onnx's evaluator gives a list for an optional.
-        ("Optional", "test_optional_28_float32", "disputed"),
+        pytest.param(
+            "Optional", "test_optional_28_float32", "disputed", marks=needs("onnx", "1.23", "has no opset 28")
+        ),
     ],
 )
-@needs("onnx", "1.23", "has no opset 28")
 def test_a_case_that_a_consumer_would_fail_has_a_warning(tree, operator, pattern, code):
     assert {frozenset(codes(result)) for result in built(tree, operator, pattern)} == {frozenset([code])}
 
