@@ -8,7 +8,8 @@ from onnx import TensorProto
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, Shape, flag, uniform, whole
+from onnx_fixtures_plugins.ops_suite.families.choices import flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, uniform, whole
 
 _HEADS = {"": (2, 2), "grouped_heads": (4, 2), "shared_head": (3, 1)}
 

@@ -8,16 +8,14 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, bits, converted, is_integer, limits
-from onnx_fixtures_plugins.ops_suite.families.common import (
+from onnx_fixtures_plugins.ops_suite.families.choices import (
     BROADCASTS,
     SHAPE_RULES,
-    Arguments,
     broadcast_fits,
-    broadcast_pair,
-    shape_of,
     shapes,
     values,
 )
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, broadcast_pair, shape_of
 from onnx_fixtures_plugins.ops_suite.families.plain import input_names
 
 

@@ -17,7 +17,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     is_integer,
     limits,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, exact, shape_of, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of
 
 _NUMERALS = ("0", "7", "12", "100", "127")
 _DECIMALS = ("-3", "0.5", "-2.75", "100.5", "1e-2", "1E2", "INF", "-inf", "+INF", "NaN")

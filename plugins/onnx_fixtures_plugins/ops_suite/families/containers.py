@@ -10,7 +10,8 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.draft import Typed, type_of
 from onnx_fixtures_plugins.ops_suite.element_types import Array, code_of
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, exact, flag, shape_of, with_size
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of, with_size
 
 
 def _items(case: fx.OperatorCase) -> list[Array]:

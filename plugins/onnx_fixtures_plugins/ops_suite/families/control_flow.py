@@ -11,7 +11,8 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, code_of, converted
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, exact, flag, shape_of
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of
 
 _node = helper.make_node
 

@@ -11,12 +11,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
 )
 from onnx_fixtures_plugins.ops_suite.families import windows
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    Shape,
-    flag,
-    is_real,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import flag, is_real
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape
 from onnx_fixtures_plugins.ops_suite.families.unary import sigmoid
 
 # The groups, and the input and output channels of each.

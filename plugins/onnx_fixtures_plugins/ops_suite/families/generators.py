@@ -15,15 +15,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     code_of,
     converted,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    MOVED,
-    Arguments,
-    exact,
-    shape_of,
-    shapes,
-    values,
-    whole,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import MOVED, exact, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of, whole
 
 _LISTED = {"float32": "value_float", "int64": "value_int", "string": "value_string"}
 

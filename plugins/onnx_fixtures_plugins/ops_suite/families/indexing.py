@@ -12,21 +12,23 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     converted,
     is_float,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
+from onnx_fixtures_plugins.ops_suite.families.choices import (
     AXES,
     MOVED,
     NONEMPTY,
-    Arguments,
-    Shape,
     axis_fits,
     exact,
     flag,
-    integer,
     is_real,
     negative_axes_from_11,
-    shape_of,
     shapes,
     values,
+)
+from onnx_fixtures_plugins.ops_suite.families.drawing import (
+    Arguments,
+    Shape,
+    integer,
+    shape_of,
     whole,
     with_size,
 )

@@ -7,14 +7,8 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, bits, converted, is_integer
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    VALUE_RULES,
-    Arguments,
-    Shape,
-    shuffled,
-    values,
-    whole,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import VALUE_RULES, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, shuffled, whole
 
 # The rows, the length of each sum, and the columns.
 _SIZES = {

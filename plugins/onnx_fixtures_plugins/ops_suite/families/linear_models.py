@@ -8,7 +8,7 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments
 from onnx_fixtures_plugins.ops_suite.families.tabular import DOMAIN, ROWS, eighths
 from onnx_fixtures_plugins.ops_suite.families.unary import sigmoid
 

@@ -10,19 +10,21 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
+from onnx_fixtures_plugins.ops_suite.families.choices import (
     MOVED,
     NONEMPTY,
-    Arguments,
     axis_fits,
     exact,
     flag,
+    negative_axes_from_11,
+    shapes,
+)
+from onnx_fixtures_plugins.ops_suite.families.drawing import (
+    Arguments,
     from_the_back,
     integer,
     integers,
-    negative_axes_from_11,
     shape_of,
-    shapes,
     shuffled,
     with_size,
     zero_of,

@@ -11,19 +11,9 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
     bits,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    NONEMPTY,
-    Arguments,
-    Shape,
-    axis_fits,
-    exact,
-    flag,
-    shape_of,
-    shapes,
-    uniform,
-    values,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import NONEMPTY, axis_fits, exact, flag, shapes, values
 from onnx_fixtures_plugins.ops_suite.families.convolution import per_channel
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, shape_of, uniform
 from onnx_fixtures_plugins.ops_suite.families.plain import input_names
 
 

@@ -13,13 +13,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     code_of,
     converted,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    axis_fits,
-    exact,
-    shape_of,
-    shapes,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import axis_fits, exact, shapes
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of
 
 # The radix and the number of codes in a group. A group of one is spelt with `bits`.
 _CODINGS = {

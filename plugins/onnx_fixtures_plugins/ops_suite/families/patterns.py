@@ -10,15 +10,8 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.draft import Result
 from onnx_fixtures_plugins.ops_suite.element_types import DType, limits
 from onnx_fixtures_plugins.ops_suite.families import convolution, linear, normalization, windows
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    Shape,
-    flag,
-    shape_of,
-    values,
-    whole,
-    with_size,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import flag, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, shape_of, whole, with_size
 from onnx_fixtures_plugins.ops_suite.families.quantization import powers_of_two, zero_points
 
 Draw = Callable[[fx.OperatorCase], Arguments]

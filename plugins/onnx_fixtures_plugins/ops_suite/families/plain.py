@@ -3,13 +3,8 @@
 from onnx import defs
 
 import onnx_fixtures as fx
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    SHAPE_RULES,
-    Arguments,
-    shape_of,
-    shapes,
-    values,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import SHAPE_RULES, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of
 
 
 def input_names(case: fx.OperatorCase) -> list[str]:

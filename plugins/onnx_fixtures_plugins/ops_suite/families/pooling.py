@@ -12,16 +12,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     converted,
 )
 from onnx_fixtures_plugins.ops_suite.families import windows
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    VALUE_RULES,
-    Arguments,
-    Shape,
-    exact,
-    flag,
-    shape_of,
-    shapes,
-    values,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import VALUE_RULES, exact, flag, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, shape_of
 
 
 def draw_pool(case: fx.OperatorCase) -> Arguments:

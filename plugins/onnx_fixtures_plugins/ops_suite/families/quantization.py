@@ -23,17 +23,13 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
 )
 from onnx_fixtures_plugins.ops_suite.families import convolution, linear
 from onnx_fixtures_plugins.ops_suite.families.casts import saturated
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    SHAPE_RULES,
+from onnx_fixtures_plugins.ops_suite.families.choices import SHAPE_RULES, exact, flag, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import (
     Arguments,
     Shape,
-    exact,
-    flag,
     integer,
     shape_of,
-    shapes,
     uniform,
-    values,
     whole,
     with_size,
 )

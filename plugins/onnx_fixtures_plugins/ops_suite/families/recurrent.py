@@ -11,11 +11,7 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    shuffled,
-    uniform,
-)
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shuffled, uniform
 from onnx_fixtures_plugins.ops_suite.families.unary import sigmoid
 
 Activation = Callable[[Array], Any]

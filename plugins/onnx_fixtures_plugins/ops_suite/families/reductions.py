@@ -8,21 +8,18 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, converted, is_integer, limits
-from onnx_fixtures_plugins.ops_suite.families.common import (
+from onnx_fixtures_plugins.ops_suite.families.choices import (
     AXES,
     NONEMPTY,
     POSITIVE,
     SHAPE_RULES,
     VALUE_RULES,
-    Arguments,
     axis_fits,
-    from_the_back,
     negative_axes_from_11,
-    shape_of,
     shapes,
-    shuffled,
     values,
 )
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, from_the_back, shape_of, shuffled
 from onnx_fixtures_plugins.ops_suite.families.plain import input_names
 
 _AXES = {

@@ -11,14 +11,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
     converted,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    exact,
-    flag,
-    integer,
-    shuffled,
-    values,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, flag, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, integer, shuffled
 from onnx_fixtures_plugins.ops_suite.families.sampling import sample
 
 _HEIGHT, _WIDTH = 9, 12

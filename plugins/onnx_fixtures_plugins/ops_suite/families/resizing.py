@@ -11,14 +11,8 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    flag,
-    from_the_back,
-    is_real,
-    shuffled,
-    with_size,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import flag, is_real
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, from_the_back, shuffled, with_size
 
 _HALF = Fraction(1, 2)
 # The factors of the last three axes. Each is exact in float32.

@@ -13,11 +13,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     converted,
 )
 from onnx_fixtures_plugins.ops_suite.families import windows
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    is_real,
-    uniform,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import is_real
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, uniform
 from onnx_fixtures_plugins.ops_suite.families.resizing import cubic_weight
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, code_of
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, flag, uniform
+from onnx_fixtures_plugins.ops_suite.families.choices import flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, uniform
 
 
 def _complex(x: Array) -> Any:

@@ -11,18 +11,20 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
     limits,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
+from onnx_fixtures_plugins.ops_suite.families.choices import (
     MOVED,
     NONEMPTY,
-    Arguments,
     axis_fits,
     exact,
     flag,
+    negative_axes_from_11,
+    shapes,
+)
+from onnx_fixtures_plugins.ops_suite.families.drawing import (
+    Arguments,
     from_the_back,
     integer,
-    negative_axes_from_11,
     shape_of,
-    shapes,
     shuffled,
     with_size,
     zero_of,

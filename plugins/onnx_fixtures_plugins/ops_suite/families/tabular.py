@@ -16,15 +16,8 @@ from onnx_fixtures_plugins.ops_suite.element_types import (
     dtype_named,
     is_integer,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    exact,
-    flag,
-    integers,
-    shuffled,
-    values,
-    whole,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, flag, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, integers, shuffled, whole
 from onnx_fixtures_plugins.ops_suite.families.text import picked
 
 DOMAIN = "ai.onnx.ml"

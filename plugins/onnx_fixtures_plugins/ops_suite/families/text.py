@@ -9,7 +9,8 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, converted
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, exact, flag, shuffled
+from onnx_fixtures_plugins.ops_suite.families.choices import exact, flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shuffled
 
 _SENTENCES = ("one two  three", " padded ", "a,b,,c", "alone", "x, y, z w", "é 日本,ü", ",edges,")
 _WORDS = ("cat", "Cat", "DOG", "dog", "the", "The", "a1", "2024", "cats and dogs")

@@ -9,7 +9,8 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array
-from onnx_fixtures_plugins.ops_suite.families.common import Arguments, flag, integer, shuffled, whole
+from onnx_fixtures_plugins.ops_suite.families.choices import flag
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, integer, shuffled, whole
 from onnx_fixtures_plugins.ops_suite.families.linear_models import TRANSFORMS, labels_of, transformed
 from onnx_fixtures_plugins.ops_suite.families.tabular import DOMAIN
 

@@ -9,14 +9,8 @@ import numpy as np
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import Array, is_integer, limits
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    POSITIVE,
-    SHAPE_RULES,
-    Arguments,
-    shape_of,
-    shapes,
-    values,
-)
+from onnx_fixtures_plugins.ops_suite.families.choices import POSITIVE, SHAPE_RULES, shapes, values
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, shape_of
 from onnx_fixtures_plugins.ops_suite.families.plain import input_names
 
 erf = np.vectorize(math.erf, otypes=[np.float64])

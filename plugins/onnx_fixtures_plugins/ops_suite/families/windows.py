@@ -10,11 +10,7 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.ops_suite.element_types import (
     Array,
 )
-from onnx_fixtures_plugins.ops_suite.families.common import (
-    Arguments,
-    Shape,
-    shuffled,
-)
+from onnx_fixtures_plugins.ops_suite.families.drawing import Arguments, Shape, shuffled
 
 CHOICES: dict[str, Any] = {
     "spatial": {"": 2, "1d": 1, "3d": 3},
