@@ -20,7 +20,7 @@ from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends import in_helper
 from onnx_fixtures._backends.in_helper import SessionRequest
 from onnx_fixtures._os import interpreter, paths, process
-from onnx_fixtures._os.helper import Helper, WorkerError
+from onnx_fixtures._os.worker_calls import Helper, WorkerError
 from onnx_fixtures._recipes.recipe import Defaults
 from onnx_fixtures._recipes.registry import PluginSet
 

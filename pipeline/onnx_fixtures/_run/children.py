@@ -107,7 +107,7 @@ def _sources_changed(group: Group, location: Location, cache: Cache) -> bool:
 
 
 def _list_in_worker(task: ListingTask, source: ModelSource, settings: Settings) -> Group:
-    from onnx_fixtures._os.helper import WorkerError, call_in_worker
+    from onnx_fixtures._os.worker_calls import WorkerError, call_in_worker
 
     setup = setup_for(task.recipe)
     timeout = max(setup.keys.timeout, source.list_timeout)
