@@ -12,7 +12,7 @@ from onnx_fixtures._commands.task import Task
 from onnx_fixtures._recipes.recipe import resolve
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup
-from onnx_fixtures._run.plan import Planned
+from onnx_fixtures._run.plan_items import Planned
 from onnx_fixtures._tree.hashes import Memo, Peak
 
 # An engine may hold the weights as it read them and as it laid them out. A value is held as stored, as

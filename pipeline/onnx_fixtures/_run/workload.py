@@ -17,7 +17,8 @@ from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
 from onnx_fixtures._recipes.settings import Settings
 from onnx_fixtures._recipes.setup import Setup, setup_for
 from onnx_fixtures._run import estimate
-from onnx_fixtures._run.plan import Planned, Planner
+from onnx_fixtures._run.plan import Planner
+from onnx_fixtures._run.plan_items import Planned
 from onnx_fixtures._run.verdict import apply_expectations
 from onnx_fixtures._tree.cache import Cache
 from onnx_fixtures._tree.hashes import Memo
