@@ -18,14 +18,14 @@ from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import BackendContext
 from onnx_fixtures._backends.runner import Runner
 from onnx_fixtures._commands.progress import Progress
+from onnx_fixtures._formats.codec import decode
 from onnx_fixtures._formats.contents import contents_of
-from onnx_fixtures._formats.data_set_files import decode_files
 from onnx_fixtures._formats.layout import CONFIG, Role
 from onnx_fixtures._formats.model import StoredModel
 from onnx_fixtures._formats.model_parsing import parse_model
 from onnx_fixtures._formats.tolerance_files import parse_tolerance
+from onnx_fixtures._os import files
 from onnx_fixtures._os.process import announce
-from onnx_fixtures._recipes.policy import by_name
 from onnx_fixtures._recipes.setup import Setup, setup_for
 from onnx_fixtures._tree.hashes import Voucher
 
@@ -94,12 +94,12 @@ def _runner_that_passes(progress: Progress, voucher: Voucher, setup: Setup) -> R
     assert engine
 
     def read(name: str) -> bytes:
-        with open(f"{spec.target}/{name}", "rb", buffering=0) as file:
-            return file.readall()
+        return files.read(f"{spec.target}/{name}")
 
     def values(data_set: str, role: Role, slots: list[ValueInfoProto]) -> dict[str, Value]:
-        files = [f"{data_set}/{role}_{k}.pb" for k in range(len(slots))]
-        return by_name(decode_files(data_set, role, slots, files, read))
+        """The build wrote these files, so their names need no checking."""
+        names = (f"{data_set}/{role}_{k}.pb" for k in range(len(slots)))
+        return {slot.name: decode(read(name), slot.type, name)[1] for slot, name in zip(slots, names, strict=True)}
 
     data, locate = read(_MODEL), partial(Path, spec.target)
     model = StoredModel(_MODEL, parse_model(data, _MODEL), locate, partial(locate, _MODEL), data)

@@ -5,7 +5,22 @@ import os
 import sys
 from collections.abc import Iterable
 
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_BINARY = getattr(os, "O_BINARY", 0)
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
+_SMALL_FILE = 2**16
+
+
+def read(path: str) -> bytes:
+    """A file's content. For a small one, this takes half the system calls that `open` makes."""
+    descriptor = os.open(path, os.O_RDONLY | _BINARY)
+    try:
+        if len(start := os.read(descriptor, _SMALL_FILE)) < _SMALL_FILE:
+            return start
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            file.seek(0)
+            return file.readall()
+    finally:
+        os.close(descriptor)
 
 
 def create(path: str) -> int:

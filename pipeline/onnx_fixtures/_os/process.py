@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import mmap
 import os
 import pickle
 import signal
@@ -17,7 +18,7 @@ STATUS_FILE, LOG_FILE, STACK_FILE = "doing", "log", "stack"
 _STATUS_BYTES = 96
 _LAST_LINES, _LAST_BYTES = 5, 1000
 
-_status: BinaryIO | None = None
+_status: mmap.mmap | None = None
 _log: BinaryIO | None = None
 _has_answered = False
 
@@ -47,11 +48,7 @@ class Answer(NamedTuple):
 def announce(doing: str) -> None:
     """In a worker, say what it is doing now."""
     if _status is not None:
-        try:
-            _status.seek(0)
-            _status.write(doing.encode(errors="replace")[:_STATUS_BYTES].ljust(_STATUS_BYTES, b"\0"))
-        except OSError:
-            pass  # The disk is full. Only a message will be poorer for it.
+        _status[:] = doing.encode(errors="replace")[:_STATUS_BYTES].ljust(_STATUS_BYTES, b"\0")
 
 
 def log() -> BinaryIO:
@@ -127,7 +124,7 @@ def serve(connection: Connection, first_environment: dict[str, str]) -> None:
             connection.send(_failure(error))
             return
         user_code.watch()
-        connection.send(Answer(os.getpid()))
+        connection.send((os.getpid(),))
         while True:
             _answer_request(connection)
     finally:
@@ -145,7 +142,9 @@ def _settle_in(launch: Launch, first_environment: dict[str, str]) -> None:
     if launch.folder:
         os.chdir(launch.folder)
     tempfile.tempdir = launch.scratch
-    _status = open(os.path.join(launch.scratch, STATUS_FILE), "wb", buffering=0)  # noqa: SIM115
+    with open(os.path.join(launch.scratch, STATUS_FILE), "w+b", buffering=0) as file:
+        file.write(bytes(_STATUS_BYTES))
+        _status = mmap.mmap(file.fileno(), _STATUS_BYTES)
     faulthandler.enable(os.open(os.path.join(launch.scratch, STACK_FILE), os.O_WRONLY | os.O_CREAT), False)
     pickle.loads(launch.prepare)()
 
@@ -155,9 +154,9 @@ def _answer_request(connection: Connection) -> None:
     function, arguments = connection.recv()
     while arguments:
         try:
-            answer = _encode(Answer(function(arguments.pop(0))))
+            answer = _encode(function(arguments.pop(0)))
         except BaseException as error:
-            answer = _encode(_failure(error))
+            answer = _encode(*_failure(error))
         _has_answered = True
         announce("")
         if _log:
@@ -167,14 +166,14 @@ def _answer_request(connection: Connection) -> None:
             return  # The owner gives the rest to another worker.
 
 
-def _encode(answer: Answer) -> bytes:
-    answer = answer._replace(ran_user_code=user_code.has_run(), imported=user_code.new_imports())
-    return pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
+def _encode(value: object, error: str = "") -> bytes:
+    """An `Answer` travels as a plain tuple, which takes half the time to pickle."""
+    return pickle.dumps((value, error, user_code.has_run(), user_code.new_imports()), pickle.HIGHEST_PROTOCOL)
 
 
-def _failure(error: BaseException) -> Answer:
+def _failure(error: BaseException) -> tuple[bytes, str]:
     pickled = b""
     if isinstance(error, Exception):  # The owner must not take a SystemExit for its own.
         with contextlib.suppress(Exception):
             pickled = pickle.dumps(error)
-    return Answer(pickled, " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":"))
+    return pickled, " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")

@@ -114,6 +114,8 @@ def unwatched() -> Iterator[None]:
 
 def new_imports() -> Imports | None:
     """The modules that were imported since the last call, which a template could import ahead."""
+    if not _watch.wanted:
+        return None
     files = _new_files()
     _watch.wanted.clear()
     # A library may read a script's variable as it is imported, so it must come after the script.

@@ -151,7 +151,7 @@ class Worker:
     def receive(self) -> Answer | None:
         """The next answer, or None where it is only starting. If it has died, this raises WorkerError."""
         try:
-            answer: Answer = self.connection.recv()
+            answer = Answer(*pickle.loads(self.connection.recv_bytes()))
         except (EOFError, OSError):
             self._note_death()
             return None

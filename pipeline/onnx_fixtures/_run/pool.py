@@ -28,9 +28,8 @@ from onnx_fixtures._tree import recovery
 Progress = Callable[[str, str], None]
 
 _SMALL_TASK_MEMORY = 2**24
-_BATCH_SECONDS, _LARGEST_BATCH = 0.25, 128
-# While every worker has much to do, we sleep between looks, so that none loses its core to us all the time.
-_NAP, _TASKS_TO_NAP = 0.01, 16
+_BATCH_SECONDS, _LARGEST_BATCH = 0.5, 256
+_SHORTEST_NAP = 0.002
 # Idle workers are kept for a caller who takes turns among engines.
 _SPARE_WORKERS = 3
 
@@ -50,6 +49,11 @@ class Slot:
         """It grows with the number of cases that have shown how quick they are."""
         affordable = int(_BATCH_SECONDS * len(self.done) / self.seconds) if self.seconds else 1
         return max(1, min(affordable, len(self.done), _LARGEST_BATCH))
+
+    @property
+    def seconds_of_work(self) -> float:
+        """How long the tasks after the present one should take."""
+        return (len(self.tasks) - 1) * self.seconds / len(self.done) if self.done else 0
 
 
 class Ended(NamedTuple):
@@ -189,8 +193,9 @@ class Pool:
 
     def _collect(self) -> Iterator[Ended]:
         """Wait a tick at most for a worker to speak, then take all that has been said."""
-        if min((len(slot.tasks) for slot in self._busy()), default=0) >= _TASKS_TO_NAP:
-            time.sleep(_NAP)
+        # While every worker has work in hand we sleep, so that none loses its core to us after each case.
+        if (nap := min((slot.seconds_of_work for slot in self._busy()), default=0) / 2) > _SHORTEST_NAP:
+            time.sleep(min(nap, TICK))
         seconds = TICK
         while busy := {slot.worker: slot for slot in self._busy()}:
             if not (spoken := wait_for_any(list(busy), seconds)):

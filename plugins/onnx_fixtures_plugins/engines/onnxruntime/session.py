@@ -41,6 +41,19 @@ class _Session(ort.InferenceSession):  # type: ignore[misc]
         super()._validate_input(set(feed_input_names))
 
 
+def _warm_up() -> None:
+    """The first session registers every schema and kernel. Workers that are forked after this skip that."""
+    value = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1])
+    graph = helper.make_graph([], "nothing", [value], [value])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = 1
+    _Session(model.SerializeToString(), settings, ["CPUExecutionProvider"])
+
+
+_warm_up()
+
+
 def open_session(ctx: fx.BackendContext, options: OnnxruntimeOptions) -> fx.Session:
     model = ctx.model
     slots = [
