@@ -26,6 +26,10 @@ class Outcome:
     # The most bytes that its worker was seen to use. It is 0 for a case that was too quick to be seen.
     _peak_memory: int = 0
 
+    def __reduce__(self) -> tuple[type["Outcome"], tuple[object, ...]]:
+        """One travels for each case, and it is quicker without the names of its fields."""
+        return Outcome, tuple(vars(self).values())
+
 
 @dataclass(frozen=True)
 class Execution:

@@ -99,7 +99,9 @@ def _runner_that_passes(progress: Progress, voucher: Voucher, setup: Setup) -> R
     def values(data_set: str, role: Role, slots: list[ValueInfoProto]) -> dict[str, Value]:
         """The build wrote these files, so their names need no checking."""
         names = (f"{data_set}/{role}_{k}.pb" for k in range(len(slots)))
-        return {slot.name: decode(read(name), slot.type, name)[1] for slot, name in zip(slots, names, strict=True)}
+        return {
+            slot.name: decode(read(name), slot.type, name)[1] for slot, name in zip(slots, names, strict=True)
+        }
 
     data, locate = read(_MODEL), partial(Path, spec.target)
     model = StoredModel(_MODEL, parse_model(data, _MODEL), locate, partial(locate, _MODEL), data)

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import time
 
 from onnx_fixtures._api.errors import FixtureError
 from onnx_fixtures._api.executors import Outcome
@@ -39,13 +38,12 @@ def work(task: Task) -> Outcome:
     """What a worker runs."""
     from onnx_fixtures._commands.perform import perform
 
-    started = time.process_time()
     if task.settings.writes:
         _watch_for_user_code(task)
     outcome = perform(task)
     if task.libraries and user_code.has_imported_own_files():
         user_code.mark_as_run()  # The next script may import the same module, which must then run anew.
-    if time.process_time() - started > 0.1 and not user_code.has_run():
+    if outcome._result.seconds > 0.1 and not user_code.has_run():
         gc.collect()  # A case that slow may have left a large model in a cycle.
     return outcome
 

@@ -1,7 +1,7 @@
 """The inside of a template: a clean process that imports libraries once, and forks a worker on request.
 
-It runs no case and opens no session. It also clears up: each worker comes with a socket that its owner
-holds, and when that closes, however the owner ended, the worker is killed and its scratch folder removed.
+It runs no case. It also clears up: each worker comes with a socket that its owner holds, and when that
+closes, however the owner ended, the worker is killed and its scratch folder removed.
 """
 
 import contextlib

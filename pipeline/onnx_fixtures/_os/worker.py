@@ -82,7 +82,7 @@ class Process(Protocol):
 class Worker:
     """Making one does not wait. Either `call` it, or `ask` it and then `receive` and `supervise` it.
 
-    `prepare` imports what it will need, and opens no session. With `verbose` it prints where we do.
+    `prepare` imports what it will need, and starts no thread. With `verbose` it prints where we do.
     Messages name it as `who`. `peak_memory` is the most that it was seen to use since its last answer.
     """
 

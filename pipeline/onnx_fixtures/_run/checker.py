@@ -51,7 +51,7 @@ class Checker:
         self._cache = Cache()
         workload = Workload(self._trees, settings, self._setup, self._cache)
         self._engines = tuple(engine.name for engine in self._setup.engines if engine.name)
-        self._runner = TaskRunner(settings, workload.registries, self._cache)
+        self._runner = TaskRunner(settings, workload.registries, self._cache, self._setup)
         settled, tasks = workload.plan(lambda task: None)
         while workload.planner.has_more_rounds:  # A check builds nothing, so no round needs an earlier one.
             more_settled, more_tasks = workload.plan(lambda task: None)

@@ -3,6 +3,8 @@
 An engine may refuse such a case. No review hears of a refusal, so a gate makes it a departure.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from msgspec.structs import replace
