@@ -11,6 +11,8 @@ from pathlib import Path
 import measure
 
 ENGINES = ["onnxruntime", "tract", "openvino", "opencv"]
+# With the default limit, each case on which an engine hangs would add twenty minutes to the check.
+TIMEOUT = 10
 
 
 def triage(engines: list[str], suite: Path, work: Path) -> None:
@@ -18,10 +20,9 @@ def triage(engines: list[str], suite: Path, work: Path) -> None:
     print("| Engine | Failures | Explained | Bugs | Missing | `check` | `triage` |\n|" + "---|" * 7)
     for engine in engines:
         report, out = work / f"{engine}.json", work / f"triage-{engine}"
-        check = measure.usage(
-            measure.COMMAND, "check", suite, "--backend", engine, "--json", report, status=1
-        )
-        rest = measure.usage(measure.COMMAND, "triage", report, "--backend", engine, "--out", out, status=1)
+        flags = "--backend", engine, "--timeout", TIMEOUT
+        check = measure.usage(measure.COMMAND, "check", suite, *flags, "--json", report, status=1)
+        rest = measure.usage(measure.COMMAND, "triage", report, *flags, "--out", out, status=1)
         found = json.loads((out / "bugs.json").read_text())
         cells = [engine, f"{found['failed']:,}", f"{found['explained'] / found['failed']:.1%}"]
         cells += [len(found["bugs"]), len(found["missing"])]

@@ -56,7 +56,7 @@ def usage(*command: object, status: int = 0) -> Usage:
                 peaks[member.pid] = max(peaks.get(member.pid, 0), int(anonymous) / 1024)
         if process.poll() is not None:
             break
-        time.sleep(0.02)
+        time.sleep(0.02 if time.perf_counter() - start < 20 else 0.2)
     if process.returncode != status:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Usage(time.perf_counter() - start, peaks[process.pid], max(peaks.values()))

@@ -112,6 +112,18 @@ def second_run(run):
         run.garble()
 
 
+def stale_shape(run):
+    if run.number and run.nodes("Relu"):
+        run.spoilers.append(lambda y: y[:1])
+
+
+def hang_without_alpha(run):
+    """It is wrong with the attribute, and never ends without."""
+    for node in run.nodes("Selu"):
+        time.sleep(0 if setting(node, "alpha") else 600)
+        run.garble()
+
+
 def long_rows(run):
     if any(run.value(node.input[0]).shape[-1:] > (32,) for node in run.nodes("Abs")):
         run.garble()

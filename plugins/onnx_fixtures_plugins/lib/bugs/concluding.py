@@ -17,7 +17,7 @@ from onnx_fixtures_plugins.lib.bugs.folder import COMMAND, public_message, write
 from onnx_fixtures_plugins.lib.bugs.inquiry import REPLAYED, Inquiry
 from onnx_fixtures_plugins.lib.bugs.leads import IMPRECISION, Lead
 from onnx_fixtures_plugins.lib.bugs.polishing import as_found, polished
-from onnx_fixtures_plugins.lib.bugs.specimens import Sighting, StoredCase, sighting_of
+from onnx_fixtures_plugins.lib.bugs.specimens import Sighting, StoredCase, sighting_of, sign_of
 from onnx_fixtures_plugins.lib.cases import first_failure
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding
 
@@ -123,7 +123,13 @@ class Conclusion:
         return sorted({name for lead in leads for name in lead.cases.names if name.startswith(REPLAYED)})
 
     def _own_records(self, leads: Sequence[Lead]) -> list[str]:
-        return [name for name in self._replayed(leads) if self._old[name][0] == self._out]
+        """The folder's bugs that these leads are. A smallest case alone may suggest too narrow a lead."""
+        replayed = [name for name in self._replayed(leads) if self._old[name][0] == self._out]
+        return replayed or [
+            name
+            for name, (folder, bug) in self._old.items()
+            if folder == self._out and not self._is_fixed.get(name, True) and _is_described(leads[0], bug)
+        ]
 
     def _again(self, name: str, bug: Bug) -> Bug:
         is_fixed = self._is_fixed.get(name, bug.status == "fixed")
@@ -162,8 +168,9 @@ class Conclusion:
         smallest = self._smallest.get(lead) or as_found(lead)
         try:
             write_case(self._out / bug.folder, bug, lead, smallest, self._inquiry.bench, self.version)
-        except fx.CaseError as error:
-            self._inquiry.workers.problems.append(f"no case could be written for {bug.id}: {error}")
+        except Exception as error:  # One odd case must not cost the whole list.
+            problem = f"no case could be written for {bug.id}: {fx.explain(error)}"
+            self._inquiry.workers.problems.append(problem)
             return structs.replace(bug, folder="", command="")
         return bug
 
@@ -176,6 +183,22 @@ def _replay(bench: Bench, name: str, path: Path) -> tuple[Sighting, str]:
     cause, message, version = (found[1].cause, found[1].message, found[1].version) if found else ("", "", "")
     seen = sighting_of(name, specimen, cause, message, is_cut_down=True)
     return replace(seen, source=specimen.portable()), version
+
+
+def _is_described(lead: Lead, bug: Bug) -> bool:
+    """Whether the lead's plainest form still meets a condition of the bug, and fails in its way."""
+    if bug.id == wording.id_of(lead):
+        return True
+    kind = sign_of(bug.cause, "", ()).kind
+    is_alike = (kind, bug.rewrite, bug.is_imprecision) == (
+        lead.sign.kind,
+        lead.rewrite,
+        lead.diagnosis.startswith(IMPRECISION),
+    )
+    return is_alike and any(
+        rule.operators == lead.operators and rule.facts and lead.facts.keys() >= set(rule.facts)
+        for rule in bug.rules
+    )
 
 
 def _variations(bug_id: str) -> Iterator[str]:

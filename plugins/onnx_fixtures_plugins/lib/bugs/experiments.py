@@ -66,7 +66,7 @@ class Experiments(Trials):
         sound = next(filter(self._gives_the_expected, [oracles, *specimen.recorders]), None)
         self.reference, self.can_change = sound or oracles, sound is not None
         piece = traced(specimen.piece, self.reference.run)
-        self.piece = replace(piece, values=Overlay(specimen.expected, piece.values))
+        self.original = self.piece = replace(piece, values=Overlay(specimen.expected, piece.values))
 
     def _gives_the_expected(self, reference: Runner) -> bool:
         piece, expected = traced(self.specimen.piece, reference.run), self.specimen.expected
@@ -106,6 +106,7 @@ class Experiments(Trials):
 
     def expect_hangs(self) -> None:
         """Each hang costs the whole time limit, so experiments on one get a short limit."""
+        self.original = None
         self.runner = with_short_limit(
             self.runner, Finding(self.piece, Failure("timeout", "")), self.reference
         )

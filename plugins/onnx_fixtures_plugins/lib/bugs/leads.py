@@ -106,7 +106,7 @@ def investigate(
     key = list(needed.values()) or rules.best_rule(steady, tally)
     expected = {name: piece.values[name] for name in piece.outputs}
     tolerance = failure.tolerance or (trials.held_to if piece is start.piece else None)
-    own = with_own_values(piece, list(piece.readers))
+    own = with_own_values(piece, [*piece.readers, *piece.outputs])
     return Lead(
         operators_of(piece),
         seen.sign,

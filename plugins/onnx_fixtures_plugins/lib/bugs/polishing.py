@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.bugs.experiments import Bench, Experiments
@@ -49,7 +50,7 @@ def polished(bench: Bench, lead: Lead) -> Finding:
     if not trials.best:
         return as_found(lead)
     piece, failure = trials.best
-    own = with_own_values(piece, list(piece.readers))
+    own = with_own_values(piece, [*piece.readers, *piece.outputs])
     return Finding(replace(own, values=Overlay(failure.expected, own.values)), failure)
 
 
@@ -79,7 +80,7 @@ class _Polishing(Experiments):
 
     def is_confirmed(self, piece: Piece, witness: Runner) -> bool:
         try:
-            outputs = outputs_of(replace(piece, earlier=()), witness.run)
+            outputs = outputs_of(replace(piece, earlier=()), partial(self.run_on, witness))
         except fx.FixtureError:
             return False
         return not any(self.drift(outputs[name], piece.values[name]) for name in piece.outputs)

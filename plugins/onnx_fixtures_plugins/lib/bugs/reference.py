@@ -1,7 +1,7 @@
 """Expected values for changed models. The oracles give them where they can, as they need no session."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +35,8 @@ class Oracles(Runner):
     def run(self, runnable: Runnable) -> Mapping[str, fx.Value]:
         model = runnable.model
         if isinstance(model, Path) or not _suits_oracles(model, runnable.feed):
-            return run_on_first(self.backends, runnable)
+            backends = [replace(one, timeout=min(one.timeout, self.timeout)) for one in self.backends]
+            return run_on_first(backends, runnable)
         values = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         values |= runnable.feed
         for node in model.graph.node:

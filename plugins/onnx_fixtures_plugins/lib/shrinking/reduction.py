@@ -66,6 +66,8 @@ def reduce(
     }
     if whole.failure.cause == "timeout":
         trials.runner = with_short_limit(runner, whole, reference)
+    else:
+        trials.original = whole.piece
     return _Reduction(whole, trials, Result(engine, runner, reference)).run(budget)
 
 

@@ -1,5 +1,6 @@
 """Trying pieces on the engine, within the time budget."""
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,6 +17,8 @@ from onnx_fixtures_plugins.lib.runners import Runner
 from onnx_fixtures_plugins.lib.shrinking.failures import WRONG_RESULTS, Failure, Symptom, wrong_results
 
 _SECONDS_BETWEEN_LINES = 10
+# A trial hangs if it takes these seconds, and this many times as long as the piece that it was made from.
+_LEAST_SECONDS, _PATIENCE = 2.0, 10
 
 
 class OutOfTimeError(Exception):
@@ -34,6 +37,7 @@ class Trials:
 
     `best` is the smallest finding so far, which is written if the search is cut short. `integer_steps`
     says how far the case lets integers be off, by the name of their type.
+    A changed piece may never end, as a Loop without its limit. With the `original`, that is soon given up.
     """
 
     def __init__(
@@ -48,6 +52,8 @@ class Trials:
         self.symptom = symptom
         self.best: Finding | None = None
         self.integer_steps: Mapping[str, int] = {}
+        self.original: Piece | None = None
+        self._time_limits: dict[str, float] = {}
         self.count = 0
         self.deadline = float("inf")
         self._say = say
@@ -67,10 +73,31 @@ class Trials:
         self.count += 1
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self.say(f"still searching, at trial {self.count}")
-        return self._run(self.runner, model)
+        return self.run_on(self.runner, model)
 
     def run_reference(self, model: Runnable) -> Mapping[str, fx.Value]:
-        return self._run(self.reference, model)
+        return self.run_on(self.reference, model)
+
+    def run_on(self, runner: Runner, model: Runnable) -> Mapping[str, fx.Value]:
+        """The original is timed only once a trial has been slow."""
+        if not self.original:
+            return self._run(runner, model)
+        seconds = self._time_limits.get(runner.backend, _LEAST_SECONDS)
+        try:
+            return self._run(replace(runner, timeout=min(runner.timeout, seconds)), model)
+        except fx.SessionError as error:
+            if error.cause != "timeout" or runner.timeout <= seconds or runner.backend in self._time_limits:
+                raise
+            self._time_limits[runner.backend] = self._time_limit_on(runner, self.original)
+            if self._time_limits[runner.backend] == seconds:
+                raise
+        return self.run_on(runner, model)
+
+    def _time_limit_on(self, runner: Runner, original: Piece) -> float:
+        started = time.monotonic()
+        with contextlib.suppress(fx.CaseError), runnable(original) as model:
+            self._run(runner, model)
+        return max(_LEAST_SECONDS, _PATIENCE * (time.monotonic() - started))
 
     def _run(self, runner: Runner, model: Runnable) -> Mapping[str, fx.Value]:
         left = self.deadline - time.monotonic()

@@ -10,6 +10,7 @@ import pytest
 import faulty_engine
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.bugs.inquiry import Inquiry
+from samples import model
 
 SQUARES = "(float[3,3] a, float[3,3] b, float[{bias}] c) => (float[3,3] y)"
 
@@ -249,3 +250,18 @@ def test_onnxruntime_turns_off_the_rewrite_that_it_is_told_to():
 
     assert result() == 1
     assert result("CastElimination", "DivMulFusion") == np.float32(1) / np.float32(41) * np.float32(41) != 1
+
+
+def test_an_experiment_that_never_ends_is_given_up(cases, find):
+    """The case's own limit is ten minutes, and the test's is less."""
+    found = find("triage", cases(unary("Selu<alpha=2.0>")), "--budget", 100, faults="hang_without_alpha")
+    assert (list(found.titles.values()), found.unfinished) == ([["test_0"]], "")
+
+
+def test_a_bug_of_a_later_run_has_its_case_when_the_sizes_change(tree, find, out, run_alone):
+    feeds = [{"x": np.ones((rows, 3), np.float32)} for rows in (2, 4)]
+    fx.create_case(tree.path / "test_0", model(unary("Relu", "n,3")), feeds)
+    (bug,) = find("triage", tree.path, faults="stale_shape").bugs
+    assert "the session has run before" in bug["condition"]
+    assert run_alone(out / bug["folder"], "stale_shape").returncode == 1
+    assert run_alone(out / bug["folder"]).returncode == 0
