@@ -9,13 +9,13 @@ from importlib import metadata
 import onnx_fixtures as fx
 
 # What its runtime exchanges with numpy.
-TYPES = {"bool", "float16", "float32", "float64"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
+TYPES = ["bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))]
 FLAGS = ["--iree-llvmcpu-target-cpu=generic", "--iree-input-demote-f64-to-f32=false"]
 
 
 @fx.hookimpl
 def onnx_fixtures_backends():
-    yield fx.Backend("iree", open_session)
+    yield fx.Backend("iree", open_session, types=TYPES)
 
 
 def open_session(ctx, options):
@@ -23,9 +23,6 @@ def open_session(ctx, options):
     from iree import compiler, runtime
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
-
-    if lacking := set(fx.contents_of(ctx.model.skeleton).types) - TYPES:
-        raise fx.UnsupportedError(f"it has no inputs or outputs of type {min(lacking)}")
 
     # These are the steps of iree-import-onnx. The graph's name becomes the function's.
     proto = onnx.shape_inference.infer_shapes(ctx.model.load(), data_prop=True)

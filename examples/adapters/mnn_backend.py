@@ -3,9 +3,6 @@
 It needs `pip install MNN`.
 """
 
-import contextlib
-import ctypes
-import os
 import re
 import sys
 import tempfile
@@ -20,20 +17,7 @@ CARRIERS = {"float32": "float32", "int32": "int32", "int64": "int32", "bool": "i
 
 @fx.hookimpl
 def onnx_fixtures_backends():
-    yield fx.Backend("mnn", open_session)
-
-
-@contextlib.contextmanager
-def printing_to(log):
-    """MNN raises no errors. It prints them."""
-    usual = os.dup(1)
-    os.dup2(log.fileno(), 1)
-    try:
-        yield
-    finally:
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(usual, 1)
-        os.close(usual)
+    yield fx.Backend("mnn", open_session, types=list(CARRIERS))
 
 
 def open_session(ctx, options):
@@ -46,11 +30,9 @@ def open_session(ctx, options):
     from onnx.helper import tensor_dtype_to_np_dtype
 
     model = ctx.model
-    if lacking := set(fx.contents_of(model.skeleton).types) - CARRIERS.keys():
-        raise fx.UnsupportedError(f"it has no inputs or outputs of type {min(lacking)}")
     with tempfile.TemporaryDirectory() as folder:
         converted = Path(folder, "model.mnn")
-        with printing_to(ctx.log):
+        with ctx.logging_prints():  # MNN raises no errors. It prints them.
             _tools.mnnconvert(
                 ["", "-f", "ONNX", "--modelFile", str(model.path()), "--MNNModel", str(converted)]
             )
@@ -75,7 +57,7 @@ def open_session(ctx, options):
         return array.astype(declared) if array.dtype == CARRIERS[declared.name] else array
 
     def run(inputs):
-        with printing_to(ctx.log):
+        with ctx.logging_prints():
             results = net.forward([to_variable(inputs[slot.name]) for slot in model.inputs])
         if not results:
             is_refusal = re.search("unsupported|n[o']t support", ctx.last_log_lines(), re.IGNORECASE)

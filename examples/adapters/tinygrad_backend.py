@@ -9,12 +9,12 @@ from importlib import metadata
 import onnx_fixtures as fx
 
 # What its Tensor exchanges with numpy.
-TYPES = {"bool", "float16", "float32", "float64"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
+TYPES = ["bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))]
 
 
 @fx.hookimpl
 def onnx_fixtures_backends():
-    yield fx.Backend("tinygrad", open_session)
+    yield fx.Backend("tinygrad", open_session, types=TYPES)
 
 
 def open_session(ctx, options):
@@ -28,15 +28,10 @@ def open_session(ctx, options):
         Device[Device.DEFAULT]
     except Exception as error:
         raise fx.UsageError(f"tinygrad cannot start its device; is clang on PATH? {error}") from error
-    if lacking := set(fx.contents_of(ctx.model.skeleton).types) - TYPES:
-        raise fx.UnsupportedError(f"it has no inputs or outputs of type {min(lacking)}")
 
     def run(inputs):
-        try:
-            # A runner remembers the sizes and the shape operands of its first call.
-            results = OnnxRunner(ctx.model.path())({name: array.copy() for name, array in inputs.items()})
-        except NotImplementedError as error:
-            raise fx.UnsupportedError(str(error)) from error
+        # A runner remembers the sizes and the shape operands of its first call.
+        results = OnnxRunner(ctx.model.path())({name: array.copy() for name, array in inputs.items()})
         return [results[slot.name].numpy() for slot in ctx.model.outputs]
 
     return fx.Session(run, metadata.version("tinygrad"))

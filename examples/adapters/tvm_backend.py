@@ -6,12 +6,12 @@ It needs `pip install apache-tvm`.
 import onnx_fixtures as fx
 
 # What its tensors exchange with numpy.
-TYPES = {"bool", "float16", "float32", "float64"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
+TYPES = ["bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))]
 
 
 @fx.hookimpl
 def onnx_fixtures_backends():
-    yield fx.Backend("tvm", open_session)
+    yield fx.Backend("tvm", open_session, types=TYPES)
 
 
 def open_session(ctx, options):
@@ -20,8 +20,6 @@ def open_session(ctx, options):
     from tvm import relax
     from tvm.relax.frontend.onnx import from_onnx
 
-    if lacking := set(fx.contents_of(ctx.model.skeleton).types) - TYPES:
-        raise fx.UnsupportedError(f"it has no inputs or outputs of type {min(lacking)}")
     module = relax.transform.DecomposeOpsForInference()(from_onnx(ctx.model.load()))
     machine = relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
 

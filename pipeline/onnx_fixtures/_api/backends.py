@@ -65,6 +65,7 @@ class Backend:
 
     `as_tested` holds the default options where it is the engine under test, and not a source of outputs.
     `baseline` names a backend that this one builds on. A check skips the cases that the baseline fails.
+    With `types`, as the filters name them, a model that has an input or output of another is refused for it.
     """
 
     name: str
@@ -75,3 +76,4 @@ class Backend:
     read_signature: Callable[[Path], ModelProto] | None = None
     as_tested: Mapping[str, Any] = field(default_factory=dict, compare=False)
     baseline: str = ""
+    types: Sequence[str] = ()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -48,6 +50,21 @@ class BackendContext:
     def last_log_lines(self) -> str:
         """The end of `log`, as one line for a message."""
         return process.last_lines(self.log)
+
+    @contextlib.contextmanager
+    def logging_prints(self) -> Iterator[None]:
+        """Within the block, what an engine in this process prints goes to `log`, from native code too."""
+        usual = {stream: os.dup(stream) for stream in (1, 2)}
+        process.flush_output()
+        try:
+            for stream in usual:
+                os.dup2(self.log.fileno(), stream)
+            yield
+        finally:
+            process.flush_output()
+            for stream, copy in usual.items():
+                os.dup2(copy, stream)
+                os.close(copy)
 
     def run_program(self, words: Sequence[str], folder: Path) -> tuple[int, str]:
         """Run a program in a folder, and give its exit status and the last lines of its standard error.

@@ -20,6 +20,7 @@ from onnx_fixtures._api.randomness import Randomness
 from onnx_fixtures._api.value import Value
 from onnx_fixtures._backends.context import BackendContext
 from onnx_fixtures._backends.declarations import OutputSizes, check_declared, invalidity, outputs_by_name
+from onnx_fixtures._formats.contents import contents_of
 from onnx_fixtures._formats.types import normalized
 from onnx_fixtures._os import user_code
 from onnx_fixtures._recipes.policy import RANDOM_WORDS, Choice, Policy
@@ -119,6 +120,8 @@ class Runner:
                 return list(session.run(feed))
             except UnsupportedError as error:
                 self._give_up_backend(error)
+            except NotImplementedError as error:
+                self._give_up_backend(UnsupportedError(explain(error)))
             except RunError as error:
                 if is_final and self.fall_back(error):
                     continue
@@ -157,6 +160,8 @@ class Runner:
 
     def _load(self) -> None:
         backend, options = find_backend(self._registry, *self._order[0])
+        if backend.types and (lacking := set(contents_of(self.model.skeleton).types) - set(backend.types)):
+            raise UnsupportedError(f"it has no inputs or outputs of type {min(lacking)}")
         with user_code.unwatched():
             session = backend.open(self.context, options)
         settings = msgspec.to_builtins(options, builtin_types=(str,), enc_hook=str)

@@ -58,6 +58,14 @@ def log() -> BinaryIO:
     return _log
 
 
+def flush_output() -> None:
+    """Write out what Python and the C library have buffered."""
+    import ctypes
+
+    sys.stdout.flush()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+
+
 def last_words() -> str:
     return last_lines(_log) if _log else ""
 
