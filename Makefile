@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo fuzz gate lint test test-browser test-conformance test-engines test-installed test-oldest test-ray
-.PHONY: test-serve bench-serve
+.PHONY: test-serve bench-serve scoreboard
 .PHONY: test-real test-slow test-windows bench bench-bugs bench-graphs bench-inputs bench-large bench-ops bench-reduce
 
 demo: $(VENV)/.base
@@ -117,6 +117,11 @@ bench-bugs: $(VENV)/.opencv $(VENV)/.openvino $(VENV)/.tract
 
 bench-reduce: $(VENV)/.polygraphy
 	$(BIN)/python benchmarks/reduce.py
+
+# It goes on where it stopped. For some engines only: make scoreboard ARGS='tract mnn'
+scoreboard: $(VENV)/.base
+	$(INSTALL) uv
+	$(BIN)/python benchmarks/scoreboard $(ARGS)
 
 # Debian has Firefox, but not its driver.
 $(VENV)/geckodriver: | $(VENV)/.base

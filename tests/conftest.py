@@ -51,3 +51,12 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
     return run
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    import browsers
+
+    with getattr(browsers, request.param)(tmp_path_factory.mktemp("profile")) as browser:
+        browser.set_window_size(1300, 900)
+        yield browser
