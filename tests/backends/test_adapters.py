@@ -5,7 +5,7 @@ import pytest
 from samples import NEG, only, use_plugin
 
 ENGINE = """
-import ctypes, sys
+import ctypes, os
 import onnx_fixtures as fx
 
 def open_session(ctx, options):
@@ -20,11 +20,11 @@ def onnx_fixtures_backends():
 """
 
 
-def checked(tree, model=NEG, code="pass"):
+def checked(tree, model=NEG, code="pass", **flags):
     use_plugin(tree, ENGINE.format(code))
     tree.add("test_a", model)
     assert tree.run().ok
-    return only(tree.check(backend="mine"))
+    return only(tree.check(backend="mine", **flags))
 
 
 @pytest.mark.parametrize("type, cause", [("float", ""), ("int64", ""), ("int32", "unsupported")])
@@ -41,11 +41,15 @@ def test_what_is_not_implemented_is_unsupported(tree):
 
 @pytest.mark.posix
 def test_prints_of_python_and_native_code_reach_the_report(tree):
-    code = """print("before")
-        with ctx.logging_prints():
+    code = """with ctx.logging_prints():
             print("Python ", end="")
             ctypes.CDLL(None).printf(b"C ")
-        print("after")
-        raise fx.RunError("no outputs")"""
-    said = checked(tree, code=code).stack.partition("the program last said: ")[2]
+        raise fx.RunError(ctx.last_log_lines())"""
+    said = checked(tree, code=code, verbose=True).message.removeprefix("test_data_set_0: ")
     assert sorted(said.split()) == ["C", "Python"]
+
+
+def test_a_crash_has_the_engines_last_words_without_its_backtrace(tree):
+    code = r"""print("index out of bounds\nstack backtrace:" + "\n  1: eval\n   at ops.rs:7" * 9)
+        os.abort()"""
+    assert checked(tree, code=code).message.endswith("the program last said: index out of bounds")

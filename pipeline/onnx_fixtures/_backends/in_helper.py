@@ -14,6 +14,7 @@ from onnx_fixtures._backends.in_process import model_in_memory, runner_on, with_
 from onnx_fixtures._backends.runner import Runner
 from onnx_fixtures._formats.model import StoredModel, open_model
 from onnx_fixtures._formats.model_parsing import read_model
+from onnx_fixtures._os.process import keep_output
 from onnx_fixtures._recipes.registry import PluginSet, Registry, load_registry
 
 
@@ -42,6 +43,7 @@ def prepare(plugins: PluginSet) -> None:
 def load(request: SessionRequest) -> tuple[str, str, list[str]]:
     """The name and the version of the backend that took the model, and the files that it read."""
     global _runner
+    keep_output()
     registry = load_registry(request.plugins)
     context = BackendContext(_model(request.model, registry), request.home, request.tree_code)
     _runner = runner_on(context, registry, request.backend, request.options)

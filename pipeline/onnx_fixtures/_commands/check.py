@@ -17,13 +17,15 @@ from onnx_fixtures._commands.staleness import reasons_to_build
 from onnx_fixtures._commands.task import ON_THE_BASELINE
 from onnx_fixtures._commands.verifying import refuse_drift
 from onnx_fixtures._os import paths, user_code
-from onnx_fixtures._os.process import announce
+from onnx_fixtures._os.process import announce, keep_output
 from onnx_fixtures._tree.hashes import Memo
 from onnx_fixtures._tree.places import read_state
 from onnx_fixtures._tree.state import CaseState
 
 
 def check_case(progress: Progress) -> CaseResult:
+    if progress.settings.backend:
+        keep_output()
     if not progress.settings.data_set and (result := pass_quickly(progress)):
         return result
     state = progress.read_state()

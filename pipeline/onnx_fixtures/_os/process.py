@@ -5,6 +5,7 @@ import faulthandler
 import mmap
 import os
 import pickle
+import re
 import signal
 import sys
 import tempfile
@@ -16,11 +17,13 @@ from onnx_fixtures._os import user_code
 # The files in a worker's scratch folder. Its owner can read them even after a crash.
 STATUS_FILE, LOG_FILE, STACK_FILE = "doing", "log", "stack"
 _STATUS_BYTES = 96
-_LAST_LINES, _LAST_BYTES = 5, 1000
+_LAST_LINES, _LAST_CHARACTERS, _LAST_BYTES = 5, 1000, 2**16
+# A native backtrace comes after the words that say what went wrong.
+_BACKTRACE = re.compile(r"\s+(\d+:|at) |stack backtrace:|note: .*RUST_BACKTRACE")
 
 _status: mmap.mmap | None = None
 _log: BinaryIO | None = None
-_has_answered = False
+_has_answered = _is_silenced = False
 
 
 class Launch(NamedTuple):
@@ -58,6 +61,15 @@ def log() -> BinaryIO:
     return _log
 
 
+def keep_output() -> None:
+    """From now on, what a worker would print to nowhere goes to the log, where an engine's last words are."""
+    global _is_silenced
+    if _is_silenced and is_worker():
+        _is_silenced = False
+        os.dup2(log().fileno(), 1)
+        os.dup2(log().fileno(), 2)
+
+
 def flush_output() -> None:
     """Write out what Python and the C library have buffered."""
     import ctypes
@@ -79,8 +91,9 @@ def cut_log(file: BinaryIO, keep: bytes = b"") -> None:
 def last_lines(file: BinaryIO) -> str:
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - _LAST_BYTES))
-    lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-    return " | ".join(lines[-_LAST_LINES:])
+    lines = file.read().decode(errors="replace").splitlines()
+    telling = [line.strip() for line in lines if line.strip() and not _BACKTRACE.match(line)]
+    return " | ".join(telling[-_LAST_LINES:])[-_LAST_CHARACTERS:]
 
 
 def is_worker() -> bool:
@@ -108,7 +121,8 @@ def main(handle: str, output: str) -> None:
 
 def redirect_output(descriptor: int | None) -> None:
     """Send all that this process prints to the descriptor, or nowhere. It reads no input."""
-    nowhere = os.open(os.devnull, os.O_RDWR)
+    global _is_silenced
+    _is_silenced, nowhere = descriptor is None, os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere if descriptor is None else descriptor, 2)
     os.dup2(2, 1)
@@ -167,7 +181,7 @@ def _answer_request(connection: Connection) -> None:
             answer = _encode(*_failure(error))
         _has_answered = True
         announce("")
-        if _log:
+        if _log and _log.seek(0, os.SEEK_END):
             cut_log(_log)
         connection.send_bytes(answer)
         if user_code.has_run():

@@ -249,7 +249,12 @@ class Worker:
             time.sleep(0.002)
         how = f"was lost: {ending}" if isinstance(ending, str) else _describe(ending)
         if self._pid:
-            raise self._ended(f"{how}; run this case with --verbose to see its last output")
+            advice = (
+                ""
+                if self._read(LOG_FILE).strip()
+                else "; run this case with --verbose to see its last output"
+            )
+            raise self._ended(how + advice)
         if self._starts == _STARTS_TO_TRY:
             raise self._failed_start(f"it {how}")
         self.close()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -35,9 +35,19 @@ def installed_packages() -> Mapping[str, list[str]]:
 def version_of(name: str) -> str:
     """The version of the imported package that a name such as `package.module:function` starts with."""
     package = name.replace(":", ".").partition(".")[0]
-    if version := getattr(sys.modules.get(package), "__version__", None):
+    module = sys.modules.get(package)
+    if version := getattr(module, "__version__", None):
         return str(version)
-    distributions = installed_packages().get(package)
+    return _version_of_distribution(package, str(getattr(module, "__file__", "")))
+
+
+@cache
+def _version_of_distribution(package: str, file: str) -> str:
+    """Each fresh process asks, and a search of all that is installed takes longer than a hundred cases."""
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(package)
+    is_installed = any(part.endswith("-packages") for part in Path(file).parts)
+    distributions = installed_packages().get(package) if is_installed else None
     return metadata.version(distributions[0]) if distributions else "unknown"
 
 

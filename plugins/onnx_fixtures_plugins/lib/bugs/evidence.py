@@ -56,6 +56,11 @@ class Evidence:
         failing = sum(rule <= facts for facts in self.failing)
         return failing > 1 and failing >= 1.5 * sum(rule <= facts for facts in self.passing)
 
+    def never_passes_with(self, rule: Iterable[str]) -> bool:
+        """Whether other cases pass, and none that meets the rule."""
+        rule = frozenset(rule)
+        return bool(self.passing) and not any(rule <= facts for facts in self.passing)
+
     def lacks(self) -> list[Lack]:
         """The fewest rules that explain the refusals."""
         if self._lacks is None:

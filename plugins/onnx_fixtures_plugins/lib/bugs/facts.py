@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+from ml_dtypes import finfo
 from onnx import NodeProto, defs
 
 import onnx_fixtures as fx
@@ -222,6 +223,8 @@ def _numbers(subject: str, array: Array, large: Feature) -> _Stated:
         yield from (
             (f"{subject} holds a number beyond 2^{power}", large) for power in _POWERS if peak > 2**power
         )
+    if is_float(array.dtype) and (abs(numbers[numbers != 0]) < finfo(array.dtype).tiny).any():
+        yield f"{subject} holds a subnormal number", None
     if least < 0:
         yield f"{subject} holds a negative number", None
     if not numbers.all():

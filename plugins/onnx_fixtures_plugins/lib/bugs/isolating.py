@@ -65,6 +65,9 @@ class _Isolation:
         for _ in range(_MOST_BUGS):
             if not failure or not (guilty := self._guilty(Finding(whole, failure))):
                 return
+            if guilty.failure.cause == "unsupported" and (refused := self._refused_alone(guilty.piece)):
+                self._keep(refused, "unsupported", guilty.failure.message, None)
+                return
             self._keep(guilty.piece, guilty.failure.cause, guilty.failure.message, guilty.failure.tolerance)
             last = set(guilty.piece.nodes[-1].output)
             rest = [index for index, node in enumerate(whole.nodes) if last.isdisjoint(node.output)]
@@ -88,6 +91,14 @@ class _Isolation:
         if not guilty and search.excused:
             self._found.excused[self._seen.name] = search.excused[0]
         return guilty
+
+    def _refused_alone(self, piece: Piece) -> Piece | None:
+        """To refuse a chain is a bug only if the engine takes each of its nodes."""
+        for index in working_nodes(piece):
+            failure = self._trials.outcome(alone := piece.cut([index]))
+            if failure and failure.cause == "unsupported":
+                return alone
+        return None
 
     def _suspects(self, piece: Piece, kind: str) -> Iterator[Piece]:
         """Each node that meets a known rule, alone."""

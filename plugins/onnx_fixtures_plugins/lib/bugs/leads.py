@@ -30,7 +30,7 @@ from onnx_fixtures_plugins.lib.shrinking.excuses import judged
 from onnx_fixtures_plugins.lib.shrinking.failures import Failure
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding
 
-IMPRECISION = "loses precision in"
+IMPRECISION, ANOTHER_OPSET = "loses precision in", "computes what another opset specifies"
 _MOST_STEPS = 60
 _WIDE_TYPES = ("float64", "complex128", "int64", "uint64", "int32", "uint32")
 _SINGLE_ERROR = 2e-5
@@ -38,7 +38,7 @@ _SINGLE_ERROR = 2e-5
 _OVERLOOKED = {
     "attribute": "ignores `{}`",
     "operand": "ignores `{}`",
-    "opset": "computes what another opset specifies",
+    "opset": ANOTHER_OPSET,
 }
 
 
@@ -175,8 +175,11 @@ def _diagnosis(finding: Finding, near: dict[Feature, _NearPass], trials: Experim
         return ""
     if all(_is_imprecise(failure.actual[name], failure.expected[name]) for name in failure.wrong):
         return f"{IMPRECISION} {type_in(failure.expected[failure.output])}"
+    if failure.cause == "wrong-type" and getattr(failure.expected[failure.output], "size", None) == 0:
+        return "gives an empty result the wrong type"
     for feature, (before, form, _) in near.items():
         is_comparable = feature.kind in _OVERLOOKED and set(before.wrong) <= set(form.outputs)
+        is_comparable = is_comparable and before.cause == failure.cause
         if is_comparable and not any(trials.drift(before.actual[n], form.values[n]) for n in before.wrong):
             return _OVERLOOKED[feature.kind].format(feature.name)
     places = working_nodes(piece)

@@ -1,17 +1,24 @@
 """Telling which leads are one bug. One bug can lie under many operators, and show in several ways."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 
 from onnx import defs
 
+import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.bugs.evidence import Evidence
+from onnx_fixtures_plugins.lib.bugs.experiments import type_in
 from onnx_fixtures_plugins.lib.bugs.facts import Feature, features_in
-from onnx_fixtures_plugins.lib.bugs.leads import IMPRECISION, Lead
+from onnx_fixtures_plugins.lib.bugs.leads import ANOTHER_OPSET, IMPRECISION, Lead
+from onnx_fixtures_plugins.lib.terminal.causes import pattern_of
 
 EvidenceByOperators = Mapping[tuple[str, ...], Evidence]
 
 _NAMED_KINDS = ("attribute", "operand", "output", "negative")
+_VAGUE_KINDS = {"large", "size", "rank", "type"}
+_OVERFLOW, _LAST_WORDS = "not finite", "the program last said: "
+_WORDS_OF_A_TELLING_MESSAGE = 6
 
 
 def merged(leads: Iterable[Lead], evidence: EvidenceByOperators) -> list[list[Lead]]:
@@ -43,36 +50,100 @@ def _is_same_bug(plainer: Lead, lead: Lead, evidence: EvidenceByOperators) -> bo
     if plainer.rewrite != lead.rewrite:
         return False
     if plainer.diagnosis and lead.diagnosis:
-        return plainer.diagnosis == lead.diagnosis
+        may_share_code = lead.diagnosis != ANOTHER_OPSET or _are_alike(
+            plainer.operators[0], lead.operators[0]
+        )
+        return plainer.diagnosis == lead.diagnosis and may_share_code
     if plainer.diagnosis.startswith(IMPRECISION) or lead.diagnosis.startswith(IMPRECISION):
         return False
     if len(lead.operators) > 1:
         return _is_same_chain(plainer, lead)
-    is_met = bool(plainer.key) and lead.facts.keys() >= set(plainer.key)
-    needs_the_same = _essence(plainer) == _essence(lead)
     if plainer.operators == lead.operators:
-        if plainer.sign != lead.sign:
-            return is_met and needs_the_same and bool(lead.needs)
-        return needs_the_same or (is_met and evidence[lead.operators].is_predicted_by(plainer.key))
+        return _is_same_under_one_operator(plainer, lead, evidence[lead.operators])
+    return plainer.sign == lead.sign and _is_same_under_two_operators(plainer, lead, evidence)
+
+
+def _is_same_under_one_operator(plainer: Lead, lead: Lead, evidence: Evidence) -> bool:
+    is_met, needs_the_same = _meets(lead, plainer), _essence(plainer) == _essence(lead)
     if plainer.sign != lead.sign:
-        return False
-    is_distinctive = lead.sign.reason or (lead.sign.kind == "wrong-type" and lead.needs)
-    if is_distinctive and _essence(plainer, by_kind=True) == _essence(lead, by_kind=True):
+        return is_met and needs_the_same and bool(lead.needs)
+    if needs_the_same or (is_met and evidence.is_predicted_by(plainer.key)):
         return True
+    if _say_the_same(plainer, lead):
+        return True
+    if plainer.failure.cause != lead.failure.cause:
+        return False
+    pair = plainer, lead
+    kinds = [{need.kind for need in _essence(one)} for one in pair]
+    # A fault that needs certain values only seems to need the sizes and types with which those came.
+    is_vague = [
+        own <= _VAGUE_KINDS and not evidence.is_predicted_by(one.key)
+        for one, own in zip(pair, kinds, strict=True)
+    ]
+    if _oddity(plainer) and _oddity(plainer) == _oddity(lead):
+        return _oddity(lead) != _OVERFLOW or any(own <= _VAGUE_KINDS for own in kinds)
+    # One kernel mostly serves many types. Only between types has each pair its own code.
+    if any(map(_converts, pair)) and "type" in kinds[0] | kinds[1]:
+        return False
+    return kinds[0] == kinds[1] == {"type"} or (any(is_vague) and kinds[0] | kinds[1] <= _VAGUE_KINDS)
+
+
+def _is_same_under_two_operators(plainer: Lead, lead: Lead, evidence: EvidenceByOperators) -> bool:
+    needs_the_same = _essence(plainer) == _essence(lead)
+    are_alike = _are_alike(*plainer.operators, *lead.operators)
+    if _say_the_same(plainer, lead) and (are_alike or set(plainer.needs) & set(lead.needs)):
+        return True
+    if are_alike and needs_the_same and len(_essence(lead)) > 1:
+        return True
+    is_distinctive = lead.sign.reason or lead.sign.kind == "wrong-type"
+    if is_distinctive and _essence(plainer, by_kind=True) == _essence(lead, by_kind=True):
+        return bool(lead.needs) or _say_the_same(plainer, lead) or (are_alike and bool(lead.sign.reason))
     # What the engine does under one operator must not be said of another, unless that needs the same.
-    if plainer.diagnosis != lead.diagnosis and not (
-        needs_the_same and _are_alike(*plainer.operators, *lead.operators)
-    ):
+    if plainer.diagnosis != lead.diagnosis and not (needs_the_same and are_alike):
         return False
     # Facts that no experiment bears out may fit another operator's few cases by chance.
-    if not is_met or (not plainer.needs and plainer.key != lead.key):
+    if not _meets(lead, plainer) or (not plainer.needs and plainer.key != lead.key):
         return False
     is_specific = len(_essence(lead)) > 1 or any(need.kind in _NAMED_KINDS for need in lead.needs)
-    if needs_the_same and lead.needs and (is_specific or _are_alike(*plainer.operators, *lead.operators)):
+    if needs_the_same and lead.needs and (is_specific or are_alike):
         return True
     # Two operators that are each wrong in an old opset seldom share the code for that.
-    is_telling = not all(fact.startswith("the opset") for fact in plainer.key)
-    return is_telling and all(evidence[one.operators].is_predicted_by(plainer.key) for one in (plainer, lead))
+    if all(fact.startswith("the opset") for fact in plainer.key):
+        return False
+    both = [evidence[one.operators] for one in (plainer, lead)]
+    if needs_the_same and lead.needs and plainer.failure.cause == lead.failure.cause:
+        return all(one.never_passes_with(plainer.key) or one.is_predicted_by(plainer.key) for one in both)
+    return all(one.is_predicted_by(plainer.key) for one in both)
+
+
+def _meets(lead: Lead, plainer: Lead) -> bool:
+    return bool(plainer.key) and lead.facts.keys() >= set(plainer.key)
+
+
+def _say_the_same(plainer: Lead, lead: Lead) -> bool:
+    """A long message comes from one place in the engine. A short one may be a check that all share."""
+    ours, theirs = (
+        one.sign.reason or pattern_of(one.failure.message.partition(_LAST_WORDS)[2], one.operators)
+        for one in (plainer, lead)
+    )
+    return ours == theirs and len(re.findall(r"[A-Za-z]{2,}", ours)) >= _WORDS_OF_A_TELLING_MESSAGE
+
+
+def _converts(lead: Lead) -> bool:
+    piece = lead.specimen.piece
+    first_operand = [type_in(piece.values[name]) for name in piece.nodes[-1].input[:1] if name]
+    return first_operand != [type_in(lead.specimen.expected[piece.outputs[0]])]
+
+
+def _oddity(lead: Lead) -> str:
+    """What the engine gives where the right result is NaN or infinite, or that its own result is."""
+    failure = lead.failure
+    if not (tolerance := failure.tolerance):
+        return ""
+    drift = fx.compare(failure.actual[failure.output], failure.expected[failure.output], tolerance)
+    if drift and drift.was.lstrip("-") in ("nan", "inf"):
+        return f"{drift.was} became {drift.now}"
+    return _OVERFLOW if drift and drift.non_finite else ""
 
 
 def _is_same_chain(plainer: Lead, lead: Lead) -> bool:
@@ -85,7 +156,8 @@ def _is_same_chain(plainer: Lead, lead: Lead) -> bool:
     if plainer.sign != lead.sign:
         return False
     if lead.sign.reason or ours == theirs:
-        return lead.sign.kind == "error" or set(ours) <= set(theirs)
+        is_refused_alike = lead.sign.kind == "unsupported" and ours[0] == theirs[0]
+        return lead.sign.kind == "error" or is_refused_alike or set(ours) <= set(theirs)
     if len(ours) != len(theirs):
         return False
     places = [place for place in range(len(ours)) if ours[place] != theirs[place]]

@@ -1,6 +1,7 @@
 """From a lead's plainest form to its smallest case, in a bounded number of runs."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,8 @@ from onnx_fixtures_plugins.lib.shrinking.trials import Finding, OutOfTimeError
 # raises or crashes costs new processes, and so counts for several.
 _SMALL_BYTES, _MOST_RUNS, _COST_OF_AN_ERROR = 2048, 100, 12
 _RUNS_FOR_VALUES = 24
+# Most changes to a node with long attributes are invalid, and cost time but no run. The engine's is extra.
+_MOST_SECONDS = 4
 
 
 def as_found(lead: Lead) -> Finding:
@@ -59,6 +62,7 @@ class _Polishing(Experiments):
         super().__init__(bench, lead.specimen)
         self.witness: Runner | None = None
         self.runs_left = _MOST_RUNS
+        self._end, self.deadline = self.deadline, min(self.deadline, time.monotonic() + _MOST_SECONDS)
         # A case without these would show another bug, if any. A size is left to find its own bound.
         self._kept = {fact for need, fact in zip(lead.needs, lead.key, strict=False) if need.kind != "size"}
 
@@ -72,11 +76,14 @@ class _Polishing(Experiments):
         if self.runs_left <= 0:
             raise OutOfTimeError
         self.runs_left -= is_small
+        started, own_deadline, self.deadline = time.monotonic(), self.deadline, self._end
         try:
             return super().run_engine(model)
         except fx.SessionError as error:
             self.runs_left -= _COST_OF_AN_ERROR if is_small and error.cause != "unsupported" else 0
             raise
+        finally:
+            self.deadline = min(self._end, own_deadline + time.monotonic() - started)
 
     def is_confirmed(self, piece: Piece, witness: Runner) -> bool:
         try:

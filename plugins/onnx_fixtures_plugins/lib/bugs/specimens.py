@@ -17,12 +17,16 @@ from onnx_fixtures_plugins.lib.graph.piece import Overlay, Piece
 from onnx_fixtures_plugins.lib.graph.store import size_of
 from onnx_fixtures_plugins.lib.graph.whole import Read, whole_piece
 from onnx_fixtures_plugins.lib.runners import AUTOMATIC, Runner, recording_runners
-from onnx_fixtures_plugins.lib.terminal.causes import reason_of
+from onnx_fixtures_plugins.lib.terminal.causes import pattern_of
 
 Values = Mapping[str, fx.Value]
 
 WRONG = "wrong results"
 BUNDLED = tuple(Runner(name, {}) for name in AUTOMATIC)
+
+# What follows a few words in parentheses mostly says where the engine was, or which values it had.
+_ASIDE = re.compile(r"^((?:\S+ ){3,}?\S+) \(.*")
+_LONGEST_REASON = 200
 
 
 class Sign(NamedTuple):
@@ -37,8 +41,8 @@ def sign_of(cause: fx.Cause, message: str, operators: Sequence[str]) -> Sign:
         return Sign(WRONG)
     if cause not in ("error", "unsupported"):
         return Sign(cause)
-    result = fx.CaseResult(name="", status="failed", message=message, operators=tuple(operators))
-    return Sign(cause, re.sub(r"\w*\d\w*", "…", reason_of(result)))
+    words = re.sub(r"\w*\d\w*", "…", pattern_of(message, operators).rpartition(" refused the inputs: ")[2])
+    return Sign(cause, _ASIDE.sub(r"\1", words)[:_LONGEST_REASON])
 
 
 @dataclass(frozen=True)

@@ -57,13 +57,24 @@ def title_of(leads: Sequence[Lead], rule: Sequence[str]) -> str:
         verb = _PLURALS.get(verb, verb.removesuffix("s"))
     # "It ignores `B`" says already that there is one.
     named = diagnosis.rpartition(" ")[2] if diagnosis else "\0"
-    shared = [fact for fact in rule if all(fact in lead.facts for lead in leads)] or (
-        () if diagnosis else rule
-    )
+    shared = _shared_facts(leads, rule)
+    if not shared and not diagnosis and 2 * first.cases.count >= sum(lead.cases.count for lead in leads):
+        shared = list(rule)
     said = re.compile(rf"{re.escape(named)}( of .*)? is (given|not .*|1|above 1)|.* is {re.escape(named)}")
     facts = [fact for fact in shared if not said.fullmatch(fact)]
+    facts = [fact for fact in facts if not (fact.endswith(" is empty") and "empty" in diagnosis)]
     title = f"{subject_of(lead.operators for lead in leads)} {verb} {rest}".rstrip()
     return title + when(facts[:_MOST_FACTS_IN_A_TITLE])
+
+
+def _shared_facts(leads: Sequence[Lead], rule: Sequence[str]) -> list[str]:
+    """The rule as far as it holds of all the leads. A type gives way to a class of types that does."""
+    first = leads[0]
+    common = [fact for fact in first.facts if all(fact in lead.facts for lead in leads)]
+    shared = [fact for fact in rule if fact in common]
+    types = {feature for fact in rule if (feature := first.facts.get(fact)) and feature.kind == "type"}
+    types -= {first.facts[fact] for fact in shared}
+    return [fact for fact in common if first.facts[fact] in types][:1] + shared
 
 
 def condition_of(leads: Sequence[Lead], rule: Sequence[str]) -> str:

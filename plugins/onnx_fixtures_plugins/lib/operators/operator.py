@@ -126,7 +126,10 @@ class Operator:
     fit: Fit | None = None
     """Gives settings and operands that suit a tensor. onnx:graphs needs this and an oracle."""
     unsettled: Callable[..., bool] | None = None
-    """`unsettled(case, *operands)` says that right engines differ on this node. No graph gets such a one."""
+    """`unsettled(case, *operands)` says that right engines differ on this node.
+
+    No graph gets such a node, and shrinking makes none.
+    """
 
     def __post_init__(self) -> None:
         if unknown := (set(self.traits.split()) - _TRAITS) | (set(self.roles.split()) - _ROLES):

@@ -17,6 +17,7 @@ from onnx_fixtures_plugins.lib.graph.piece import Piece
 from onnx_fixtures_plugins.lib.graph.store import size_of
 from onnx_fixtures_plugins.lib.graph.tracing import Run, TraceError, traced, with_inferred_types
 from onnx_fixtures_plugins.lib.operators import evaluate, open_elements, record_of
+from onnx_fixtures_plugins.lib.operators.evaluating import case_of
 
 _SMALL_BYTES = 2**16
 
@@ -71,9 +72,24 @@ def _doubts(piece: Piece) -> set[str]:
     for node in piece.nodes:
         if open_elements(node, piece.operands_of(node), opset):
             doubts.add(f"{node.output[0]} is open")
+        if _is_unsettled(piece, node):
+            doubts.add(f"{node.output[0]} is unsettled")
         if record_of(node).oracle and not _is_confirmed(piece, node):
             doubts.add(f"{node.output[0]} is disputed")
     return doubts
+
+
+def _is_unsettled(piece: Piece, node: onnx.NodeProto) -> bool:
+    """Whether right engines differ on the node, as on one that only the text of its schema forbids."""
+    unsettled, schema = record_of(node).unsettled, schema_of(piece.header, node)
+    if not unsettled or not schema:
+        return False
+    operands = piece.operands_of(node)
+    try:
+        with np.errstate(all="ignore"):
+            return bool(unsettled(case_of(node, operands, schema.since_version)[0], *operands))
+    except Exception:  # Like an oracle, it assumes a valid node.
+        return True
 
 
 def _is_confirmed(piece: Piece, node: onnx.NodeProto) -> bool:

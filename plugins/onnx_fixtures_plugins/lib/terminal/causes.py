@@ -59,13 +59,19 @@ def _largest_first(groups: Iterable[Group]) -> list[Group]:
 
 
 def reason_of(case: fx.CaseResult) -> str:
-    """The start of the message, with `…` for whatever is particular to this case."""
+    """The start of the message's pattern."""
     if case.drifts:
         return _NON_FINITE if became_non_finite(case) else ""
-    text = _REFUSAL.sub(r"\1", _DATA_SET.sub("", case.message)).partition("; ")[0]
-    names = [*case.operators, *(operator.rpartition(".")[2] for operator in case.operators), *case.types]
-    names.sort(key=len, reverse=True)
-    if names:
-        text = re.sub(rf"\b({'|'.join(map(re.escape, names))})\b", "…", text)
-    text = re.sub(r"…([ ,-]*…)+", "…", _PARTICULARS.sub("…", text))
+    text = pattern_of(case.message, [*case.operators, *case.types])
     return text if len(text) <= _LONGEST_REASON else f"{text[:_LONGEST_REASON].rstrip('… ')}…"
+
+
+def pattern_of(message: str, names: Iterable[str]) -> str:
+    """The engine's own words, with `…` for these operators and types and for whatever else is particular."""
+    text = _REFUSAL.sub(r"\1", _DATA_SET.sub("", message)).partition("; ")[0]
+    words = sorted(
+        {word for name in names for word in (name, name.rpartition(".")[2])}, key=len, reverse=True
+    )
+    if words:
+        text = re.sub(rf"\b({'|'.join(map(re.escape, words))})\b", "…", text)
+    return re.sub(r"…([ ,-]*…)+", "…", _PARTICULARS.sub("…", text))
