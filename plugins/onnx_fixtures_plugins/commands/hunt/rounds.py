@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import structs
+from onnx import defs
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.commands.hunt.suites import GRAPHS, OPERATORS, suites_at
@@ -19,6 +20,8 @@ from onnx_fixtures_plugins.lib.bugs.inquiry import Inquiry, chunks
 
 # The operator cases get at most this share of the time at first, and later the smaller one.
 _FIRST_SHARE, _LATER_SHARE = 0.4, 0.2
+# Each operator's first cases are spread over so many turns, so that a slow engine meets every operator.
+_FIRST_TURNS = 3
 _CASES_IN_A_JOB, _JOBS_FOR_A_WORKER = 40, 4
 _GRAPHS_OF_A_SEED = 20_000
 # So many of an operator's or a type's cases show that the engine fails it, if most of them do.
@@ -51,7 +54,7 @@ class Hunt:
             inquiry.progress.prefix = (
                 f"{now - started:.0f} s, {inquiry.tried:,} cases, {inquiry.failed:,} failed; "
             )
-            is_first_pass = self._count("operators") < len(operators)
+            is_first_pass = self._count("operators") < _FIRST_TURNS * len(operators)
             allowed = _FIRST_SHARE * seconds if is_first_pass else _LATER_SHARE * (now - started)
             if operators and (spent_on_operators < allowed or not self._has_graphs):
                 self._round(inquiry, OPERATORS, self._next_operator_cases(operators, size))
@@ -89,7 +92,8 @@ class Hunt:
     def _operators(self) -> list[str]:
         """This shard's. They come in an order that the seed decides."""
         standard = [family for family in self._suites.families if family.domain in ("", "ai.onnx.ml")]
-        names = {name for family in standard for name in family.operators}
+        # onnxruntime has a few operators of its own in the default domain.
+        names = {name for one in standard for name in one.operators if defs.has(name, one.domain)}
         taken = [name for name in sorted(names, key=self._seed_for) if self._is_wanted((name,))]
         number, count = self._shard
         return taken[number - 1 :: count]
@@ -99,13 +103,17 @@ class Hunt:
         return all(selection.admits(fx.Contents(operators, 0, ())) for selection in by_operators)
 
     def _next_operator_cases(self, operators: Sequence[str], least: int) -> list[fx.SuiteMember]:
-        """The first pass over the operators has each value of each choice, and later ones each pair."""
+        """The first turns of an operator have each value of each choice, and later ones each pair."""
         members: list[fx.SuiteMember] = []
         for _ in operators:
             turn, place = divmod(self._count("operators", 1), len(operators))
             wanted = fx.Selection(operators=(operators[place],))
-            seed = self._seed_for(turn) if turn > 1 else self._seed
-            members += self._suites.members(OPERATORS, wanted, depth=min(turn + 1, 2), seed=seed)
+            if turn < _FIRST_TURNS:
+                plain = self._suites.members(OPERATORS, wanted, depth=1, seed=self._seed)
+                members += itertools.islice(plain, turn, None, _FIRST_TURNS)
+            else:
+                seed = self._seed_for(turn) if turn > _FIRST_TURNS else self._seed
+                members += self._suites.members(OPERATORS, wanted, depth=2, seed=seed)
             if len(members) >= least or place == len(operators) - 1:
                 break
         return list({member.name: member for member in members}.values())

@@ -47,6 +47,7 @@ class Run:
         self.known: set[str] = set()
         self.version = self.unfinished = ""
         self.was_interrupted = False
+        self._error: Exception | None = None
         self._executor = self._find_executor(options["executor"])
         self.judge([out])
 
@@ -78,7 +79,7 @@ class Run:
         workers = Workers(self._options["jobs"] or fx.cpus(), self._executor)
         inquiry = Inquiry(bench, workers, Progress(), **bounds)
         conclusion = Conclusion(inquiry, self._out, self.earlier, adds_up=self._command == "hunt")
-        with contextlib.closing(workers), contextlib.closing(inquiry.progress), self._until_interrupted():
+        with contextlib.closing(workers), contextlib.closing(inquiry.progress), self._until_stopped(inquiry):
             if self.was_interrupted:
                 inquiry.bench = replace(bench, deadline=0)
             else:
@@ -95,11 +96,16 @@ class Run:
         self._exit(found, inquiry)
 
     @contextlib.contextmanager
-    def _until_interrupted(self) -> Iterator[None]:
+    def _until_stopped(self, inquiry: Inquiry) -> Iterator[None]:
+        """What has been found is written, whatever ends the search."""
         try:
             yield
         except KeyboardInterrupt:
             self.was_interrupted = True
+        except Exception as error:
+            if not any(inquiry.leads.values()):
+                raise
+            self._error, self.unfinished = error, "of an error"
 
     def _write(self, inquiry: Inquiry, conclusion: Conclusion) -> BugList:
         earlier = list(self.earlier.values())
@@ -147,6 +153,8 @@ class Run:
             click.echo(fx.printable(line), err=True)
         for line in summary(found, self._out, verbose=verbose):
             click.echo(fx.printable(line))
+        if self._error:
+            raise self._error
         has_bugs = any(bug.status != "fixed" and not bug.known for bug in found.bugs)
         # A failure that nothing explains may be a bug, and checking nothing is no success.
         is_in_doubt = not found.tried or not self.known.issuperset(found.unexplained)

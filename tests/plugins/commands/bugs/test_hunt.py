@@ -1,7 +1,10 @@
 """`hunt` on an engine with planted faults. The filters keep it to a few operators."""
 
+import json
+
 import pytest
 
+import onnx_fixtures as fx
 from onnx_fixtures_plugins.commands.hunt.rounds import Hunt
 
 pytestmark = pytest.mark.usefixtures("two_rounds")
@@ -75,3 +78,28 @@ def test_a_plugins_executor_runs_the_jobs(find, tmp_path):
 def test_misuse_is_refused_before_any_case_runs(find, out, flags, message):
     found = find("hunt", *flags)
     assert (found.status, message in found.output, out.exists()) == (2, True, False)
+
+
+def test_the_suite_lists_each_operator_that_a_hunt_takes(find, monkeypatch):
+    taken = []
+
+    def go(self, inquiry):
+        taken.extend(self._operators())
+        for name in taken:
+            next(self._suites.members("onnx:ops", fx.Selection(operators=(name,))), None)
+
+    monkeypatch.setattr(Hunt, "go", go)
+    assert find("hunt").status != 2
+    assert {"Conv", "TreeEnsemble"} <= set(taken) and "SimplifiedLayerNormalization" not in taken
+
+
+def test_an_error_midway_loses_no_bug(find, out, monkeypatch):
+    def fail(*arguments):
+        raise fx.UsageError("the engine's licence ran out")
+
+    monkeypatch.setattr(Hunt, "_next_graphs", fail)
+    stopped = find("hunt", "--op", "Elu", faults="alpha")
+    assert stopped.status == 2 and "licence ran out" in stopped.output
+    assert [bug["title"] for bug in json.loads((out / "bugs.json").read_text())["bugs"]] == [
+        "Elu ignores `alpha`"
+    ]
