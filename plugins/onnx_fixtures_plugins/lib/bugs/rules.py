@@ -1,5 +1,6 @@
 """Choosing the few facts that tell the cases which fail from those which pass."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
@@ -10,6 +11,8 @@ FactSet = frozenset[str]
 # A case may meet a bug's condition and pass, since the fault happens not to show in its values.
 _COST_OF_A_PASS = 0.5
 _MOST_ADDED_FACTS = 2
+# Among a few cases, the very numbers of the failing one fit well by chance. A flag has no wider fact.
+_ONE_VALUE, _COST_OF_ONE_VALUE = re.compile(r"` is (?![01]$)[-\d\[]"), 2
 
 
 class Tally:
@@ -51,7 +54,8 @@ def needed_facts(needs: Mapping[Feature, Collection[str]], facts: Facts, tally: 
 
         def merit(fact: str, feature: Feature = feature, others: list[str] = others) -> float:
             failing, _ = tally.count([*others, fact])
-            return tally.score([*others, fact]) + (1 + failing / 10 if facts[fact] == feature else 0)
+            score = tally.score([*others, fact]) - (_COST_OF_ONE_VALUE if _ONE_VALUE.search(fact) else 0)
+            return score + (1 + failing / 10 if facts[fact] == feature else 0)
 
         chosen[feature] = max(options[feature], key=merit)
     for feature in reversed(list(chosen)):
