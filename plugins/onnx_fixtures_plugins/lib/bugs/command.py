@@ -110,7 +110,8 @@ class Run:
     def _write(self, inquiry: Inquiry, conclusion: Conclusion) -> BugList:
         earlier = list(self.earlier.values())
         counted = earlier if self._command == "hunt" else []
-        conclusion.version = self.version or conclusion.version or next((one.version for one in earlier), "")
+        versions = self.version, conclusion.version, *(one.version for one in earlier)
+        conclusion.version = next((one for one in versions if one not in ("", "unknown")), "")
         if self._out not in self.earlier:  # The folder is ours from now on, however the writing ends.
             folder.write_list(self._out, BugList(command=self._command, engine=self.engine.name))
         bugs = conclusion.bugs()
