@@ -70,6 +70,27 @@ def large_integers(run):
     run.spoilers.append(lambda y: y.astype("f4").astype("i8") if y.dtype == "i8" else y)
 
 
+def narrow_integers(run):
+    run.spoilers.append(lambda y: y.astype("i4") if y.dtype == "i8" else y)
+
+
+def gelu_fusion(run):
+    if all(map(run.nodes, ["Div", "Erf", "Add", "Mul"])):
+        run.garble()
+
+
+def loop(run):
+    if run.nodes("Loop"):
+        run.garble()
+
+
+def refuses_after_abs(run):
+    made = {node.output[0] for node in run.nodes("Abs")}
+    for node in run.nodes("Relu", "Neg"):
+        if node.input[0] in made:
+            raise unittest.SkipTest(f"cannot carry the sign past a node of kind {node.op_type.lower()}")
+
+
 def backward_slice(run):
     if any(len(node.input) > 4 and (run.value(node.input[4]) < 0).any() for node in run.nodes("Slice")):
         run.garble()

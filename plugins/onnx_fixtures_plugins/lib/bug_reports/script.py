@@ -8,6 +8,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+import numpy as np
+
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.privacy import PublicOptions, Withheld, public_path, relative_path
 from onnx_fixtures_plugins.lib.shrinking.reduction import Result
@@ -20,14 +22,15 @@ def public_options(engine: fx.Engine) -> PublicOptions:
 
 
 def script_for(result: Result, case: fx.Case) -> str:
-    backend, _, module = result.engine.backend.partition(":")
+    part = "plugin" if needs_adapter(result.engine, case) else _part_for(result.engine)
+    module = "" if part == "plugin" else result.engine.backend.partition(":")[2]
     options = public_options(result.engine).table | ({"module": module} if module else {})
     # A command from a recipe runs in that recipe's folder.
     folders = [getattr(value, "folder", "") for value in result.engine.options.values()]
     is_within_root = public_path(case.path).split("/")[0] not in ("", "..")
     fields = {
         "options": _as_code(options),
-        "backend": repr(str(backend)),
+        "backend": repr(str(result.engine.backend)),
         "root": f"HERE / {relative_path(Path.cwd(), case.path)!r}" if is_within_root else "Path.cwd()",
         "folder": repr(public_path(Path(next(filter(None, folders), ""))) or "."),
         "tree": _as_code(_tree_of_plugins(result.runner.tree)),
@@ -40,8 +43,17 @@ def script_for(result: Result, case: fx.Case) -> str:
         "left_to_chance": repr(fx.random_outputs(case.model.proto, case.data_sets[-1].inputs)),
         "data_sets": repr([data_set.name for data_set in case.data_sets]),
     }
-    engine_part = _template(_part_for(result.engine)).substitute(fields)
-    return _template("main").substitute(fields, run_engine=engine_part.rstrip())
+    return _template("main").substitute(fields, run_engine=_template(part).substitute(fields).rstrip())
+
+
+def needs_adapter(engine: fx.Engine, case: fx.Case) -> bool:
+    """Whether the case has a value that the engine's own API does not exchange as a numpy array."""
+    values = [*case.data_sets[-1].inputs.values(), *case.data_sets[-1].outputs.values()]
+    types = {value.dtype for value in values if isinstance(value, np.ndarray)}
+    if engine.backend == "openvino" and np.dtype(object) in types:
+        return True
+    is_native = engine.backend.partition(":")[0] in ("onnxruntime", "opencv", "openvino", "transform")
+    return is_native and any(dtype.isbuiltin != 1 for dtype in types)
 
 
 def _part_for(engine: fx.Engine) -> str:

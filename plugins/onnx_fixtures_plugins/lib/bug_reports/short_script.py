@@ -14,6 +14,7 @@ import onnx
 from onnx import ModelProto, numpy_helper
 
 import onnx_fixtures as fx
+from onnx_fixtures_plugins.lib.bug_reports.script import needs_adapter
 from onnx_fixtures_plugins.lib.element_types import code_of, is_float
 
 _PARTS = resources.files("onnx_fixtures_plugins.lib.bug_reports") / "scripts" / "short"
@@ -36,7 +37,9 @@ def short_script(engine: fx.Engine, case: fx.Case, title: str) -> str | None:
         return None
     if model.ByteSize() + sum(tensor.nbytes for tensor in tensors) > _MOST_BYTES:
         return None
-    if not (engine_part := _engine_part(engine)) or fx.random_outputs(model, feeds[-1]):
+    if needs_adapter(engine, case) or fx.random_outputs(model, feeds[-1]):
+        return None
+    if not (engine_part := _engine_part(engine)):
         return None
     body = [
         *_model_lines(model),
@@ -85,6 +88,9 @@ def _model_lines(model: ModelProto) -> Iterator[str]:
 
 
 def _is_parsed_as(text: str, model: ModelProto) -> bool:
+    # An empty tensor comes back with no data at all, which an engine may read in another way.
+    if any(0 in tensor.dims for tensor in fx.walk_tensors(model)):
+        return False
     try:
         return _normal_form(onnx.parser.parse_model(text)) == _normal_form(model)
     except (onnx.parser.ParseError, RuntimeError, ValueError, IndexError, TypeError):

@@ -203,7 +203,8 @@ def _is_imprecise(actual: fx.Value, expected: fx.Value) -> bool:
         theirs, sizes = actual.astype(narrow), np.abs(ours)
         if is_integer(expected.dtype):
             # The largest integers round to a float that does not convert back.
-            is_at_the_end = (ours >= float(limits(expected.dtype)[1])) & (actual != 0)
+            least, most = limits(expected.dtype)
+            is_at_the_end = (ours >= float(most)) & (actual != 0) & ((actual == least) | (actual == most))
             return bool((np.isclose(theirs, ours, _SINGLE_ERROR, 0) | is_at_the_end).all())
         # A sum is off by a share of its terms.
         scale = np.median(finite) if (finite := sizes[np.isfinite(sizes)]).size else 0

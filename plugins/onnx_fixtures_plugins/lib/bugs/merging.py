@@ -1,9 +1,11 @@
 """Telling which leads are one bug. One bug can lie under many operators, and show in several ways."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
+import numpy as np
 from onnx import defs
 
 import onnx_fixtures as fx
@@ -19,6 +21,10 @@ _NAMED_KINDS = ("attribute", "operand", "output", "negative")
 _VAGUE_KINDS = {"large", "size", "rank", "type"}
 _OVERFLOW, _LAST_WORDS = "not finite", "the program last said: "
 _WORDS_OF_A_TELLING_MESSAGE = 6
+_NODES_OF_A_PATTERN, _SHARE_OF_A_VARIANT = 4, 0.75
+# A fault under so many operators lies in what they share.
+_MANY_OPERATORS = 5
+_INT32 = np.iinfo(np.int32)
 
 
 def merged(leads: Iterable[Lead], evidence: EvidenceByOperators) -> list[list[Lead]]:
@@ -29,7 +35,21 @@ def merged(leads: Iterable[Lead], evidence: EvidenceByOperators) -> list[list[Le
         if (bug := next(same, None)) is None:
             bugs.append(bug := [])
         bug.append(lead)
-    return bugs
+    narrow = [bug for bug in bugs if _needs_more_than_int32(bug[0])]
+    if len({lead.operators for bug in narrow for lead in bug}) < _MANY_OPERATORS:
+        return bugs
+    return [*(bug for bug in bugs if bug not in narrow), [lead for bug in narrow for lead in bug]]
+
+
+def _needs_more_than_int32(lead: Lead) -> bool:
+    """Whether its values are wrong for no other reason than an integer that int32 cannot hold."""
+    kinds = {need.kind for need in lead.needs}
+    if lead.failure.cause != "wrong-values" or lead.diagnosis or not kinds or not kinds <= _VAGUE_KINDS:
+        return False
+    piece = lead.specimen.piece
+    values = [*(piece.values[name] for name in piece.sources), *lead.specimen.expected.values()]
+    integers = [value for value in values if isinstance(value, np.ndarray) and value.dtype.kind in "iu"]
+    return any(((array < _INT32.min) | (array > _INT32.max)).any() for array in integers)
 
 
 def _plainness(lead: Lead) -> tuple[object, ...]:
@@ -153,16 +173,30 @@ def _is_same_chain(plainer: Lead, lead: Lead) -> bool:
         return not set(ours).isdisjoint(theirs)
     if len(ours) == 1:  # The other nodes only show the fault of that one in another way.
         return ours[0] in theirs and bool(plainer.needs) and set(plainer.key) <= set(lead.key)
+    if plainer.sign.kind == lead.sign.kind == "unsupported" and not set(ours).isdisjoint(theirs):
+        return ours == theirs or _opening_words(plainer) == _opening_words(lead)
     if plainer.sign != lead.sign:
         return False
     if lead.sign.reason or ours == theirs:
-        is_refused_alike = lead.sign.kind == "unsupported" and ours[0] == theirs[0]
-        return lead.sign.kind == "error" or is_refused_alike or set(ours) <= set(theirs)
+        return lead.sign.kind == "error" or set(ours) <= set(theirs)
+    if plainer.failure.cause == lead.failure.cause and _is_a_variant(ours, theirs):
+        return True
     if len(ours) != len(theirs):
         return False
     places = [place for place in range(len(ours)) if ours[place] != theirs[place]]
     is_in_one_place = len(places) == 1 and (places == [0] or _are_alike(ours[places[0]], theirs[places[0]]))
     return is_in_one_place and _essence(plainer, by_kind=True) == _essence(lead, by_kind=True)
+
+
+def _opening_words(lead: Lead) -> set[str]:
+    """The rest of a refusal mostly names the node at which the engine gave up."""
+    return set(re.findall(r"[A-Za-z]+", lead.sign.reason)[: _WORDS_OF_A_TELLING_MESSAGE - 1])
+
+
+def _is_a_variant(shorter: Sequence[str], longer: Sequence[str]) -> bool:
+    """A fusion knows several spellings of its pattern, which have mostly the same nodes."""
+    shared = (Counter(shorter) & Counter(longer)).total()
+    return shared >= max(_NODES_OF_A_PATTERN, _SHARE_OF_A_VARIANT * len(shorter))
 
 
 def _essence(lead: Lead, *, by_kind: bool = False) -> set[Feature]:

@@ -35,6 +35,8 @@ def recomputed(changed: Piece, original: Piece, run: Run) -> Piece | None:
             for name in changed.makers.keys() & original.makers.keys():
                 if _is_degenerate(new.values[name]) and not _is_degenerate(old.values[name]):
                     return None
+        if not _loops_fit_their_bodies(changed) and _loops_fit_their_bodies(original):
+            return None
     except TraceError:
         return None
     return changed
@@ -119,6 +121,22 @@ def _by_oracle(piece: Piece, node: onnx.NodeProto) -> list[fx.Value] | None:
 
 def _passes_inference(piece: Piece) -> bool:
     return infer_types(replace(piece, open_shapes=False), strict=True) is not None
+
+
+def _loops_fit_their_bodies(piece: Piece) -> bool:
+    """Inference does not hold a carried value to the shape that the body declares, but an engine may."""
+    for node in (node for node in piece.nodes if node.op_type == "Loop"):
+        body = onnx.helper.get_node_attr_value(node, "body")
+        for name, slot in zip(node.input[2:], body.input[2:], strict=False):
+            if slot.type.tensor_type.HasField("shape"):
+                dims, sizes = slot.type.tensor_type.shape.dim, np.shape(piece.values[name])
+                if len(dims) != len(sizes):
+                    return False
+                if any(
+                    d.HasField("dim_value") and d.dim_value != n for d, n in zip(dims, sizes, strict=True)
+                ):
+                    return False
+    return True
 
 
 def _is_degenerate(value: fx.Value) -> bool:

@@ -123,6 +123,37 @@ def test_the_worst_is_first_and_lost_precision_is_last(tree, cases, find):
     ]
 
 
+def test_integers_that_lose_their_high_bits_under_many_operators_are_one_bug(tree, cases, find):
+    recipe = "inputs.values.x.value = [[4611686018427387905, 3]]"
+    for call in "Neg", "Abs", "Transpose", "ReduceMax", "Flatten", "ReduceSum":
+        shape = {"Transpose": "2,1", "ReduceMax": "1,1", "ReduceSum": "1,1"}.get(call, "1,2")
+        tree.add(f"test_{call}", f"g (int64[1,2] x) => (int64[{shape}] y) {{ y = {call}(x) }}", recipe)
+    found = find("triage", cases(unary("Elu<alpha=2.0>")), faults="narrow_integers,alpha")
+    assert sorted(len(bug["operators"]) for bug in found.bugs) == [1, 6]
+
+
+def test_two_spellings_of_one_fusion_are_one_bug(cases, find):
+    path = cases(
+        chain("Div({}, w)", "Erf({})", "Add({}, w)", "Mul({}, w)"),
+        chain("Mul({}, w)", "Div({}, w)", "Erf({})", "Add({}, w)"),
+    )
+    assert [bug["cases"] for bug in find("triage", path, faults="gelu_fusion").bugs] == [["test_0", "test_1"]]
+
+
+def test_chains_that_are_refused_in_the_same_words_are_one_bug(cases, find):
+    path = cases(chain("Abs({})", "Relu({})"), chain("Abs({})", "Neg({})"))
+    assert [bug["cases"] for bug in find("triage", path, faults="refuses_after_abs").bugs] == [
+        ["test_0", "test_1"]
+    ]
+
+
+def test_a_loop_keeps_the_shapes_that_its_body_declares(cases, find, out):
+    body = "b (int64 i, bool go, float[3,2] a) => (bool on, float[3,2] z) { on = Identity(go) z = Neg(a) }"
+    text = f'g (float[3,2] x) => (float[3,2] y) <int64 n = {{3}}> {{ y = Loop<body = {body}>(n, "", x) }}'
+    (bug,) = find("triage", cases(text), faults="loop").bugs
+    assert [y.shape for y in fx.Case(out / bug["folder"]).data_sets[0].outputs.values()] == [(3, 2)]
+
+
 def test_what_the_engine_lacks_is_no_bug(cases, find):
     mean = "g (float[2,3] x) => (float{} y) {{ y = ReduceMean<keepdims={}>(x) }}"
     doubles = [unary(name, type="double") for name in ("Neg", "Abs", "Relu")]
