@@ -79,8 +79,13 @@ def gelu_fusion(run):
         run.garble()
 
 
+def late_refusal(run):
+    if any(setting(node, "alpha") for node in run.nodes("Elu")):
+        raise ValueError("Elu only supports its default alpha")
+
+
 def loop(run):
-    if run.nodes("Loop"):
+    if any(setting(node, "body").name == "b" for node in run.nodes("Loop")):
         run.garble()
 
 

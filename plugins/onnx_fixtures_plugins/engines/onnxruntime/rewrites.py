@@ -3,12 +3,6 @@
 It passes over a name that its release does not have.
 """
 
-_RULES = """
-    CastChainElimination CastElimination ClipQuantRewrite ConvAddFusion ConvBNFusion ConvMulFusion
-    DivMulFusion EliminateDropout EliminateIdentity EliminateSlice ExpandElimination FuseReluClip
-    GemmSumFusion GemmTransposeFusion LabelEncoderFusion MatMul_BatchNormalization_Fusion NoopElimination
-    NotWhereFusion Pad_Fusion PreShapeNodeElimination ReluQuantRewrite UnsqueezeElimination
-"""
 # One that builds on the result of another comes before it.
 _FUSIONS = """
     EmbedLayerNormFusion AttentionFusion BiasSkipLayerNormFusion SkipLayerNormFusion GroupQueryAttentionFusion
@@ -19,6 +13,12 @@ _FUSIONS = """
     SimplifiedLayerNormFusion LayerNormFusionL2 LayerNormFusionL1 LayerNormFusion GatherSliceToSplitFusion
     GatherToSliceFusion ReshapeFusion SliceConcatToSpaceToDepthFusion
 """
+_RULES = """
+    CastChainElimination CastElimination ClipQuantRewrite ConvAddFusion ConvBNFusion ConvMulFusion
+    DivMulFusion EliminateDropout EliminateIdentity EliminateSlice ExpandElimination FuseReluClip
+    GemmSumFusion GemmTransposeFusion LabelEncoderFusion MatMul_BatchNormalization_Fusion NoopElimination
+    NotWhereFusion Pad_Fusion PreShapeNodeElimination ReluQuantRewrite UnsqueezeElimination
+"""
 # These often only prepare the ground for the guilty one, so they come last.
 _GENERAL = """
     QDQFinalCleanupTransformer QDQSelectorActionTransformer QDQS8ToU8Transformer Avx2WeightS8ToU8Transformer
@@ -27,4 +27,4 @@ _GENERAL = """
     TransposeOptimizer CommonSubexpressionElimination ConstantSharing ConstantFolding
 """
 
-REWRITES = (*_RULES.split(), *_FUSIONS.split(), *_GENERAL.split())
+REWRITES = (*_FUSIONS.split(), *_RULES.split(), *_GENERAL.split())

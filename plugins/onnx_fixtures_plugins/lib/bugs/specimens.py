@@ -25,6 +25,8 @@ WRONG = "wrong results"
 BUNDLED = tuple(Runner(name, {}) for name in AUTOMATIC)
 
 # What follows a few words in parentheses mostly says where the engine was, or which values it had.
+# An engine may notice only in a run that it lacks something.
+_STATES_A_LIMIT = re.compile(r"only supports|not supported (now|yet)")
 _ASIDE = re.compile(r"^((?:\S+ ){3,}?\S+) \(.*")
 _LONGEST_REASON = 200
 
@@ -41,6 +43,8 @@ def sign_of(cause: fx.Cause, message: str, operators: Sequence[str]) -> Sign:
         return Sign(WRONG)
     if cause not in ("error", "unsupported"):
         return Sign(cause)
+    if _STATES_A_LIMIT.search(message):
+        cause = "unsupported"
     words = re.sub(r"\w*\d\w*", "…", pattern_of(message, operators).rpartition(" refused the inputs: ")[2])
     return Sign(cause, _ASIDE.sub(r"\1", words)[:_LONGEST_REASON])
 

@@ -154,6 +154,11 @@ def test_a_loop_keeps_the_shapes_that_its_body_declares(cases, find, out):
     assert [y.shape for y in fx.Case(out / bug["folder"]).data_sets[0].outputs.values()] == [(3, 2)]
 
 
+def test_a_limit_that_the_engine_states_in_a_run_is_no_bug(cases, find):
+    found = find("triage", cases(unary("Elu<alpha=2.0>"), unary("Elu")), faults="late_refusal")
+    assert (found.bugs, [gap["cases"] for gap in found.missing]) == ([], [["test_0"]])
+
+
 def test_what_the_engine_lacks_is_no_bug(cases, find):
     mean = "g (float[2,3] x) => (float{} y) {{ y = ReduceMean<keepdims={}>(x) }}"
     doubles = [unary(name, type="double") for name in ("Neg", "Abs", "Relu")]
