@@ -24,9 +24,9 @@ Values = Mapping[str, fx.Value]
 WRONG = "wrong results"
 BUNDLED = tuple(Runner(name, {}) for name in AUTOMATIC)
 
-# What follows a few words in parentheses mostly says where the engine was, or which values it had.
 # An engine may notice only in a run that it lacks something.
 _STATES_A_LIMIT = re.compile(r"only supports|not supported (now|yet)")
+# What follows a few words in parentheses mostly says where the engine was, or which values it had.
 _ASIDE = re.compile(r"^((?:\S+ ){3,}?\S+) \(.*")
 _LONGEST_REASON = 200
 
