@@ -110,6 +110,14 @@ def test_what_an_engine_lacks_is_unsupported(engine, graph):
     assert failure.value.cause == "unsupported"
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+def test_so_is_what_it_lacks_in_a_model_without_inputs(engine):
+    graph = "g () => (float[1] y) <float[1] x = {1}> { y = com.example.Unheard(x) }"
+    with pytest.raises(fx.CaseError) as failure:
+        outputs_of(model(graph, domains=', "com.example": 1'), engine, {})
+    assert failure.value.cause == "unsupported"
+
+
 def test_tract_names_the_operator_that_it_lacks():
     with pytest.raises(fx.SessionError, match=r"tract: unimplemented operator Det\)"):
         outputs_of(model("g (float[2,2] x) => (float y) { y = Det(x) }"), "tract", {"x": noise(2, 2)})

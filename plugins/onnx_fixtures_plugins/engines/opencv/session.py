@@ -43,6 +43,8 @@ def open_session(ctx: fx.BackendContext, options: OpencvOptions) -> fx.Session:
         with loading(_shorten):  # It says only now what it could not load.
             for slot in model.inputs:
                 net.setInput(_to_mat(cv2, inputs[slot.name]), slot.name)
+        if net.empty():
+            raise fx.UnsupportedError("its importer gives an empty network")
         with computing(_shorten):
             results = net.forward([slot.name for slot in model.outputs])
             return [_to_array(*pair) for pair in zip(results, model.outputs, strict=True)]

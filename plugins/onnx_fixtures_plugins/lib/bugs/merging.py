@@ -89,7 +89,7 @@ def _is_same_under_one_operator(plainer: Lead, lead: Lead, evidence: Evidence) -
         return is_met and needs_the_same and bool(lead.needs)
     if needs_the_same or (is_met and evidence.is_predicted_by(plainer.key)):
         return True
-    if _say_the_same(plainer, lead):
+    if lead.sign.reason or _say_the_same(plainer, lead):
         return True
     if plainer.failure.cause != lead.failure.cause:
         return False
@@ -113,11 +113,11 @@ def _is_same_under_two_operators(plainer: Lead, lead: Lead, evidence: EvidenceBy
     are_alike = _are_alike(*plainer.operators, *lead.operators)
     if _say_the_same(plainer, lead) and (are_alike or set(plainer.needs) & set(lead.needs)):
         return True
-    if are_alike and needs_the_same and len(_essence(lead)) > 1:
+    if are_alike and (lead.sign.reason or (needs_the_same and len(_essence(lead)) > 1)):
         return True
     is_distinctive = lead.sign.reason or lead.sign.kind == "wrong-type"
     if is_distinctive and _essence(plainer, by_kind=True) == _essence(lead, by_kind=True):
-        return bool(lead.needs) or _say_the_same(plainer, lead) or (are_alike and bool(lead.sign.reason))
+        return bool(lead.needs) or _say_the_same(plainer, lead)
     # What the engine does under one operator must not be said of another, unless that needs the same.
     if plainer.diagnosis != lead.diagnosis and not (needs_the_same and are_alike):
         return False
@@ -172,6 +172,8 @@ def _is_same_chain(plainer: Lead, lead: Lead) -> bool:
     if lead.rewrite:
         return not set(ours).isdisjoint(theirs)
     if len(ours) == 1:  # The other nodes only show the fault of that one in another way.
+        if plainer.sign == lead.sign and lead.sign.reason:
+            return ours[0] in theirs or _say_the_same(plainer, lead)
         return ours[0] in theirs and bool(plainer.needs) and set(plainer.key) <= set(lead.key)
     if plainer.sign.kind == lead.sign.kind == "unsupported" and not set(ours).isdisjoint(theirs):
         return ours == theirs or _opening_words(plainer) == _opening_words(lead)
@@ -179,6 +181,11 @@ def _is_same_chain(plainer: Lead, lead: Lead) -> bool:
         return False
     if lead.sign.reason or ours == theirs:
         return lead.sign.kind == "error" or set(ours) <= set(theirs)
+    # An engine that gives no value for what it has fused away does so in each of its fusions.
+    if lead.sign.kind == "wrong-type" and all(
+        Feature("inner output") in one.needs for one in (plainer, lead)
+    ):
+        return True
     if plainer.failure.cause == lead.failure.cause and _is_a_variant(ours, theirs):
         return True
     if len(ours) != len(theirs):

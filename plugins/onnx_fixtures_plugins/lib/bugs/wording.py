@@ -47,7 +47,7 @@ def rule_for(lead: Lead, facts: Iterable[str]) -> list[str]:
 def title_of(leads: Sequence[Lead], rule: Sequence[str]) -> str:
     """`rule` is that of the first lead."""
     first = leads[0]
-    diagnosis = next(filter(None, (lead.diagnosis for lead in leads)), "")
+    diagnosis = next((lead.diagnosis for lead in leads if lead.diagnosis and lead.sign == first.sign), "")
     verb, _, rest = (
         diagnosis or VERBS[first.failure.cause].removesuffix(" on").removesuffix(" for")
     ).partition(" ")
