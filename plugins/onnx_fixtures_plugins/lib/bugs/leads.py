@@ -31,6 +31,7 @@ from onnx_fixtures_plugins.lib.shrinking.failures import Failure
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding
 
 IMPRECISION, ANOTHER_OPSET = "loses precision in", "computes what another opset specifies"
+LOST_NODE = "loses the"
 _MOST_STEPS = 60
 _WIDE_TYPES = ("float64", "complex128", "int64", "uint64", "int32", "uint32")
 _SINGLE_ERROR = 2e-5
@@ -185,7 +186,7 @@ def _diagnosis(finding: Finding, near: dict[Feature, _NearPass], trials: Experim
     places = working_nodes(piece)
     for index in reversed(places) if len(places) > 1 and trials.can_change else ():
         if _is_lost(finding, index, trials):
-            return f"loses the {piece.nodes[index].op_type}"
+            return f"{LOST_NODE} {piece.nodes[index].op_type}"
     return ""
 
 

@@ -12,7 +12,7 @@ import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.bugs.evidence import Evidence
 from onnx_fixtures_plugins.lib.bugs.experiments import type_in
 from onnx_fixtures_plugins.lib.bugs.facts import Feature, features_in
-from onnx_fixtures_plugins.lib.bugs.leads import ANOTHER_OPSET, IMPRECISION, Lead
+from onnx_fixtures_plugins.lib.bugs.leads import ANOTHER_OPSET, IMPRECISION, LOST_NODE, Lead
 from onnx_fixtures_plugins.lib.terminal.causes import pattern_of
 
 EvidenceByOperators = Mapping[tuple[str, ...], Evidence]
@@ -69,7 +69,8 @@ def _plainness(lead: Lead) -> tuple[object, ...]:
 def _is_same_bug(plainer: Lead, lead: Lead, evidence: EvidenceByOperators) -> bool:
     if plainer.rewrite != lead.rewrite:
         return False
-    if plainer.diagnosis and lead.diagnosis:
+    # Many fusions end in the same operator, so to lose it does not make them one.
+    if plainer.diagnosis and lead.diagnosis and not lead.diagnosis.startswith(LOST_NODE):
         may_share_code = lead.diagnosis != ANOTHER_OPSET or _are_alike(
             plainer.operators[0], lead.operators[0]
         )
