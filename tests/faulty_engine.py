@@ -84,6 +84,11 @@ def late_refusal(run):
         raise ValueError("Elu only supports its default alpha")
 
 
+def no_transforms(run):
+    if run.nodes("DFT", "BatchNormalization"):
+        raise ValueError("it went wrong")
+
+
 def loop(run):
     if any(setting(node, "body").name == "b" for node in run.nodes("Loop")):
         run.garble()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from onnx_fixtures_plugins.lib.bugs.reference import Oracles
 from onnx_fixtures_plugins.lib.bugs.specimens import Sign, Specimen, sign_of
 from onnx_fixtures_plugins.lib.graph.models import runnable
 from onnx_fixtures_plugins.lib.graph.piece import Overlay, Piece
-from onnx_fixtures_plugins.lib.graph.tracing import traced
+from onnx_fixtures_plugins.lib.graph.tracing import outputs_of, traced
 from onnx_fixtures_plugins.lib.runners import Runner
 from onnx_fixtures_plugins.lib.shrinking.failures import Failure, Symptom, symptom_of, wrong_results
 from onnx_fixtures_plugins.lib.shrinking.reduction import with_short_limit
@@ -67,6 +68,7 @@ class Experiments(Trials):
         self.reference, self.can_change = sound or oracles, sound is not None
         piece = traced(specimen.piece, self.reference.run)
         self.original = self.piece = replace(piece, values=Overlay(specimen.expected, piece.values))
+        self._objections: dict[int, str] = {}
 
     def _gives_the_expected(self, reference: Runner) -> bool:
         piece, expected = traced(self.specimen.piece, reference.run), self.specimen.expected
@@ -99,6 +101,30 @@ class Experiments(Trials):
             proto = model if isinstance(model, ModelProto) else fx.read_model(model)
         tolerances = {name: self.tolerance(expected[name], proto) for name in piece.outputs}
         return wrong_results(actual, expected, tolerances, fx.random_outputs(proto, feed))
+
+    def is_vouched_for(self, form: Piece) -> bool:
+        """Whether a changed form is valid. The oracles are lenient, as with a bias that is too short.
+
+        The first backend that confirms the specimen must confirm the form. None before it may newly raise.
+        """
+        for number, backend in enumerate(self.specimen.recorders):
+            if number not in self._objections:
+                self._objections[number] = self._objection(self.piece, backend)
+            before, now = self._objections[number], self._objection(form, backend)
+            if not before:
+                return not now
+            if now == "error" != before:
+                return False
+        return True
+
+    def _objection(self, piece: Piece, backend: Runner) -> str:
+        """The cause with which a backend fails the piece, if it does."""
+        try:
+            outputs = outputs_of(replace(piece, earlier=()), partial(self.run_on, backend))
+        except fx.FixtureError as error:
+            return getattr(error, "cause", "") or "error"
+        is_wrong = any(self.drift(outputs[name], piece.values[name]) for name in piece.outputs)
+        return "wrong-values" if is_wrong else ""
 
     def follow(self, finding: Finding) -> None:
         """Make this the failure that smaller pieces must show."""

@@ -141,7 +141,8 @@ def _without_innocent_features(
             stuck.add(feature)
         elif failure and sign_in(form, failure) == sign:
             trials.follow(Finding(form, failure))
-            if isinstance(verdict := judged(Finding(form, failure), trials), Finding):
+            verdict = judged(Finding(form, failure), trials) if trials.is_vouched_for(form) else None
+            if isinstance(verdict, Finding):
                 finding, facts = verdict, facts_of(form)
                 stuck = {one for one in stuck if one.kind != "type"}  # Odd numbers may have been in its way.
             else:

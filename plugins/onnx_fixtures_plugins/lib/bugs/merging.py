@@ -23,7 +23,7 @@ _OVERFLOW, _LAST_WORDS = "not finite", "the program last said: "
 _WORDS_OF_A_TELLING_MESSAGE = 6
 _NODES_OF_A_PATTERN, _SHARE_OF_A_VARIANT = 4, 0.75
 # A fault under so many operators lies in what they share.
-_MANY_OPERATORS = 5
+_MANY_OPERATORS = 4
 _INT32 = np.iinfo(np.int32)
 
 

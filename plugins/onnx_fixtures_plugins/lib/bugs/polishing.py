@@ -4,7 +4,6 @@ import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 import onnx_fixtures as fx
 from onnx_fixtures_plugins.lib.bugs.experiments import Bench, Experiments
@@ -14,8 +13,6 @@ from onnx_fixtures_plugins.lib.bugs.specimens import with_own_values
 from onnx_fixtures_plugins.lib.graph.models import Runnable
 from onnx_fixtures_plugins.lib.graph.piece import Overlay, Piece
 from onnx_fixtures_plugins.lib.graph.store import size_of
-from onnx_fixtures_plugins.lib.graph.tracing import outputs_of
-from onnx_fixtures_plugins.lib.runners import Runner
 from onnx_fixtures_plugins.lib.shrinking.elements import with_plainer_values
 from onnx_fixtures_plugins.lib.shrinking.simplifying import shrunk, simplest
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding, OutOfTimeError
@@ -40,10 +37,6 @@ def polished(bench: Bench, lead: Lead) -> Finding:
     if not trials.can_change or lead.failure.cause == "timeout":
         return as_found(lead)
     trials.follow(start)
-    # The oracles are lenient with a node that is not quite valid, such as one whose bias is too short.
-    trials.witness = next(
-        (one for one in lead.specimen.recorders if trials.is_confirmed(trials.piece, one)), None
-    )
     with contextlib.suppress(OutOfTimeError, fx.CaseError):
         shrunk(start, trials)
     if trials.runs_left <= 0:  # Plain values come last, and matter too much to a reader to be left out.
@@ -60,7 +53,6 @@ def polished(bench: Bench, lead: Lead) -> Finding:
 class _Polishing(Experiments):
     def __init__(self, bench: Bench, lead: Lead) -> None:
         super().__init__(bench, lead.specimen)
-        self.witness: Runner | None = None
         self.runs_left = _MOST_RUNS
         self._end, self.deadline = self.deadline, min(self.deadline, time.monotonic() + _MOST_SECONDS)
         # A case without these would show another bug, if any. A size is left to find its own bound.
@@ -68,7 +60,7 @@ class _Polishing(Experiments):
 
     def fails(self, piece: Piece, least_atol: float = 0) -> Finding | None:
         finding = super().fails(piece, least_atol) if facts_of(piece).keys() >= self._kept else None
-        return finding if finding and (not self.witness or self.is_confirmed(piece, self.witness)) else None
+        return finding if finding and self.is_vouched_for(piece) else None
 
     def run_engine(self, model: Runnable) -> Mapping[str, fx.Value]:
         latest = self.best.piece if self.best else self.piece
@@ -84,10 +76,3 @@ class _Polishing(Experiments):
             raise
         finally:
             self.deadline = min(self._end, own_deadline + time.monotonic() - started)
-
-    def is_confirmed(self, piece: Piece, witness: Runner) -> bool:
-        try:
-            outputs = outputs_of(replace(piece, earlier=()), partial(self.run_on, witness))
-        except fx.FixtureError:
-            return False
-        return not any(self.drift(outputs[name], piece.values[name]) for name in piece.outputs)

@@ -154,6 +154,16 @@ def test_a_loop_keeps_the_shapes_that_its_body_declares(cases, find, out):
     assert [y.shape for y in fx.Case(out / bug["folder"]).data_sets[0].outputs.values()] == [(3, 2)]
 
 
+def test_a_smallest_case_is_valid_although_the_engine_fails_invalid_ones_alike(cases, find, out):
+    operands = ", ".join(f"float[3] {name}" for name in "sbmv")
+    path = cases(
+        "g (float[2,3,2] x) => (float[2,3,2] y) { y = DFT(x) }",
+        f"g (float[2,3,4] x, {operands}) => (float[2,3,4] y) {{ y = BatchNormalization(x, s, b, m, v) }}",
+    )
+    assert len(find("triage", path, faults="no_transforms").bugs) == 2
+    assert fx.check(out, backend="onnxruntime", jobs=1).counts == {"unchanged": 2}
+
+
 def test_a_limit_that_the_engine_states_in_a_run_is_no_bug(cases, find):
     found = find("triage", cases(unary("Elu<alpha=2.0>"), unary("Elu")), faults="late_refusal")
     assert (found.bugs, [gap["cases"] for gap in found.missing]) == ([], [["test_0"]])
