@@ -21,7 +21,8 @@ def open_session(ctx, options):
     # Left alone, it looks for a GPU, and keeps every kernel in a cache in the home folder.
     os.environ.setdefault("DEV", "CPU")
     os.environ.setdefault("CACHELEVEL", "0")
-    from tinygrad import Device
+    import numpy as np
+    from tinygrad import Device, Tensor
     from tinygrad.nn.onnx import OnnxRunner
 
     try:
@@ -29,9 +30,15 @@ def open_session(ctx, options):
     except Exception as error:
         raise fx.UsageError(f"tinygrad cannot start its device; is clang on PATH? {error}") from error
 
+    OnnxRunner(ctx.model.path())  # What it refuses here is unsupported, and no error.
+
+    def to_array(result):
+        """It computes a size in Python."""
+        return result.numpy() if isinstance(result, Tensor) else np.array(result)
+
     def run(inputs):
         # A runner remembers the sizes and the shape operands of its first call.
         results = OnnxRunner(ctx.model.path())({name: array.copy() for name, array in inputs.items()})
-        return [results[slot.name].numpy() for slot in ctx.model.outputs]
+        return [to_array(results[slot.name]) for slot in ctx.model.outputs]
 
     return fx.Session(run, metadata.version("tinygrad"))

@@ -23,7 +23,7 @@ from onnx_fixtures_plugins.lib.shrinking.trials import Finding, OutOfTimeError, 
 from onnx_fixtures_plugins.lib.shrinking.wording import describe_nodes
 
 # While it searches for a hang, a trial gets this many times what a sound run should take.
-_PATIENCE = 8
+_PATIENCE, _PATIENCE_WITH_A_START = 8, 3
 _LEAST_SECONDS = 1.0
 
 
@@ -73,15 +73,24 @@ def reduce(
 
 def with_short_limit(runner: Runner, whole: Finding, reference: Runner) -> Runner:
     """Every trial that hangs takes the whole time limit, so the search uses a short one."""
-    header = '<ir_version: 8, opset_import: ["": 13]>'
-    model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Relu(x) }")
     started = time.monotonic()
     with contextlib.suppress(fx.CaseError):
         outputs_of(whole.piece, reference.run)
+    seconds = _PATIENCE * (time.monotonic() - started) + _PATIENCE_WITH_A_START * _seconds_to_start(runner)
+    return replace(runner, timeout=min(max(seconds, _LEAST_SECONDS), runner.timeout))
+
+
+def _seconds_to_start(runner: Runner) -> float:
+    """What a tiny model takes in a fresh process. Each failing trial is repeated in one."""
+    header = '<ir_version: 8, opset_import: ["": 13]>'
+    model = onnx.parser.parse_model(header + "g (float[1] x) => (float[1] y) { y = Relu(x) }")
+    tiny = Runnable(model, {"x": np.ones(1, np.float32)})
     with contextlib.suppress(fx.SessionError):
-        runner.run(Runnable(model, {"x": np.ones(1, np.float32)}))
-    seconds = max(_PATIENCE * (time.monotonic() - started), _LEAST_SECONDS)
-    return replace(runner, timeout=min(seconds, runner.timeout))
+        replace(runner, timeout=1e-9).run(tiny)  # This ends the process in which the engine is loaded.
+    started = time.monotonic()
+    with contextlib.suppress(fx.SessionError):
+        runner.run(tiny)
+    return time.monotonic() - started
 
 
 class _Reduction:

@@ -311,3 +311,31 @@ def test_a_bug_of_a_later_run_has_its_case_when_the_sizes_change(tree, find, out
     assert "the session has run before" in bug["condition"]
     assert run_alone(out / bug["folder"], "stale_shape").returncode == 1
     assert run_alone(out / bug["folder"]).returncode == 0
+
+
+def test_an_engine_that_is_slow_to_start_does_not_seem_to_hang(tree, cases, find):
+    plugin = tree.write(
+        "../slow.py",
+        """
+        import functools, time, onnx_fixtures as fx
+
+        start = functools.cache(lambda: time.sleep(1.2))
+
+        def load(ctx, options):
+            start()
+            node = ctx.model.proto.graph.node[0]
+            if node.op_type == "Elu" and node.attribute:
+                time.sleep(600)
+            if node.op_type == "Elu":
+                raise fx.SessionError("it went wrong")
+            return fx.Session(lambda inputs: list(inputs.values()), "1")
+
+        @fx.hookimpl
+        def onnx_fixtures_backends():
+            yield fx.Backend("slow", load)
+        """,
+    )
+    engine = "--backend", "slow", "--plugin", plugin, "--timeout", "2.5"
+    assert list(find("triage", cases(unary("Elu<alpha=2.0>")), engine=engine).titles) == [
+        "Elu hangs when `alpha` is not 1"
+    ]
