@@ -89,6 +89,10 @@ def no_transforms(run):
         raise ValueError("it went wrong")
 
 
+def rounds_otherwise(run):
+    run.spoilers.append(lambda y: y + np.float32(1e-6) if run.nodes("Relu") else y + np.float32(1e-4))
+
+
 def loop(run):
     if any(setting(node, "body").name == "b" for node in run.nodes("Loop")):
         run.garble()

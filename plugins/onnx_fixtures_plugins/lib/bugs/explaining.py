@@ -10,7 +10,7 @@ from onnx_fixtures_plugins.lib.bugs.leads import Lead, investigate, try_without
 from onnx_fixtures_plugins.lib.bugs.rules import FactSet
 from onnx_fixtures_plugins.lib.bugs.specimens import Sighting
 from onnx_fixtures_plugins.lib.graph.piece import Piece
-from onnx_fixtures_plugins.lib.shrinking.excuses import Excuse, judged
+from onnx_fixtures_plugins.lib.shrinking.excuses import Excuse, is_in_the_last_bits, judged, rounding_excuse
 from onnx_fixtures_plugins.lib.shrinking.failures import Failure
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding, OutOfTimeError
 
@@ -113,6 +113,9 @@ class _Explainer:
     ) -> Lead | None:
         if failure is None or sign_in(piece, failure).kind != seen.sign.kind:
             self.found.problems[seen.name] = _DOES_NOT_REPEAT
+            return None
+        if is_in_the_last_bits(failure):
+            self.found.excused[seen.name] = rounding_excuse(Finding(piece, failure))
             return None
         trials.follow(Finding(piece, failure))
         verdict = judged(Finding(piece, failure), trials) if trials.can_change else Finding(piece, failure)

@@ -27,7 +27,7 @@ REPLAYED = "\0"
 """The name of a replayed bug's case starts with this. It counts as no case."""
 
 _MOST_GRAPHS_IN_A_JOB = 16
-_ROUNDING = "it rounds otherwise, and the graph amplifies that"
+_ROUNDING = "it rounds otherwise, and the case amplifies that"
 
 
 class Inquiry:

@@ -15,8 +15,10 @@ from onnx_fixtures_plugins.lib.graph.tracing import Run, outputs_after
 from onnx_fixtures_plugins.lib.operators import open_elements
 from onnx_fixtures_plugins.lib.operators.departures import find_departure
 from onnx_fixtures_plugins.lib.shrinking import rounding
-from onnx_fixtures_plugins.lib.shrinking.failures import distance
+from onnx_fixtures_plugins.lib.shrinking.failures import Failure, distance
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding, Trials
+
+_LAST_BITS = 4
 
 
 class Excuse(NamedTuple):
@@ -57,6 +59,24 @@ def last_node(finding: Finding) -> NodeProto:
 
 def rounding_excuse(finding: Finding) -> Excuse:
     return Excuse("rounding", last_node(finding), finding.failure.message)
+
+
+def is_in_the_last_bits(failure: Failure) -> bool:
+    """Where a sum cancels, a case's own `atol` may leave no room for the rounding of its terms."""
+    for name, tolerance in failure.wrong.items():
+        actual, expected = failure.actual[name], failure.expected[name]
+        if (
+            failure.cause != "wrong-values"
+            or not isinstance(expected, np.ndarray)
+            or expected.dtype.kind != "f"
+        ):
+            return False
+        room = _LAST_BITS * np.finfo(expected.dtype).eps
+        if tolerance.rtol < room or fx.compare(actual, expected, fx.default_tolerance([expected])):
+            return False
+        if not np.abs(actual - expected).max() <= room * np.abs(expected).max():
+            return False
+    return bool(failure.wrong)
 
 
 def _undefined(piece: Piece, run: Run) -> Iterator[tuple[Excuse, dict[str, fx.Value]]]:

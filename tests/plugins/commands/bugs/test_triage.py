@@ -164,6 +164,17 @@ def test_a_smallest_case_is_valid_although_the_engine_fails_invalid_ones_alike(c
     assert fx.check(out, backend="onnxruntime", jobs=1).counts == {"unchanged": 2}
 
 
+def test_the_last_bits_are_no_bug_even_if_the_case_leaves_no_room_for_them(cases, find):
+    recipe = "inputs.values.x.value = [0.0, 8.0]\nrecord = { rtol = 1e-3, atol = 1e-7 }"
+    found = find(
+        "triage", cases(unary("Relu", "2"), unary("Abs", "2"), recipe=recipe), faults="rounds_otherwise"
+    )
+    assert [[one["cases"] for one in found.bugs], [one["cases"] for one in found.departures]] == [
+        [["test_1"]],
+        [["test_0"]],
+    ]
+
+
 def test_a_limit_that_the_engine_states_in_a_run_is_no_bug(cases, find):
     found = find("triage", cases(unary("Elu<alpha=2.0>"), unary("Elu")), faults="late_refusal")
     assert (found.bugs, [gap["cases"] for gap in found.missing]) == ([], [["test_0"]])
