@@ -93,6 +93,12 @@ def rounds_otherwise(run):
     run.spoilers.append(lambda y: y + np.float32(1e-6) if run.nodes("Relu") else y + np.float32(1e-4))
 
 
+def no_sequences(run):
+    for node in run.nodes("SequenceConstruct", "SplitToSequence"):
+        way = "built" if node.op_type == "SequenceConstruct" else "split"
+        raise ValueError(f"the type of a sequence that is {way} here cannot be stored")
+
+
 def loop(run):
     if any(setting(node, "body").name == "b" for node in run.nodes("Loop")):
         run.garble()

@@ -77,6 +77,8 @@ def _is_same_bug(plainer: Lead, lead: Lead, evidence: EvidenceByOperators) -> bo
         return plainer.diagnosis == lead.diagnosis and may_share_code
     if plainer.diagnosis.startswith(IMPRECISION) or lead.diagnosis.startswith(IMPRECISION):
         return False
+    if _mishandle_containers_alike(plainer, lead):
+        return True
     if len(lead.operators) > 1:
         return _is_same_chain(plainer, lead)
     if plainer.operators == lead.operators:
@@ -135,6 +137,16 @@ def _is_same_under_two_operators(plainer: Lead, lead: Lead, evidence: EvidenceBy
     if needs_the_same and lead.needs and plainer.failure.cause == lead.failure.cause:
         return all(one.never_passes_with(plainer.key) or one.is_predicted_by(plainer.key) for one in both)
     return all(one.is_predicted_by(plainer.key) for one in both)
+
+
+def _mishandle_containers_alike(plainer: Lead, lead: Lead) -> bool:
+    """A message about a sequence or an optional names its type, which differs from case to case."""
+    for one in plainer, lead:
+        has_container = any(not kind.HasField("tensor_type") for kind in one.specimen.piece.types.values())
+        if one.sign.kind != "error" or not (has_container or "a value is a sequence" in one.facts):
+            return False
+    ours, theirs = (set(re.findall(r"[A-Za-z]+", one.sign.reason)) for one in (plainer, lead))
+    return len(ours & theirs) >= max(_WORDS_OF_A_TELLING_MESSAGE, _SHARE_OF_A_VARIANT * len(ours | theirs))
 
 
 def _meets(lead: Lead, plainer: Lead) -> bool:

@@ -45,7 +45,11 @@ def sign_of(cause: fx.Cause, message: str, operators: Sequence[str]) -> Sign:
         return Sign(cause)
     if _STATES_A_LIMIT.search(message):
         cause = "unsupported"
-    words = re.sub(r"\w*\d\w*", "…", pattern_of(message, operators).rpartition(" refused the inputs: ")[2])
+    words = re.sub(
+        r"\w*\d\w*|\b(bool|string)\b",
+        "…",
+        pattern_of(message, operators).rpartition(" refused the inputs: ")[2],
+    )
     return Sign(cause, _ASIDE.sub(r"\1", words)[:_LONGEST_REASON])
 
 

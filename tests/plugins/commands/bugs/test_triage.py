@@ -175,6 +175,16 @@ def test_the_last_bits_are_no_bug_even_if_the_case_leaves_no_room_for_them(cases
     ]
 
 
+def test_errors_about_sequences_in_nearly_the_same_words_are_one_bug(cases, find):
+    path = cases(
+        "g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }",
+        "g (float[2] x) => (seq(float[1]) y) { y = SplitToSequence(x) }",
+    )
+    assert [bug["cases"] for bug in find("triage", path, faults="no_sequences").bugs] == [
+        ["test_0", "test_1"]
+    ]
+
+
 def test_a_limit_that_the_engine_states_in_a_run_is_no_bug(cases, find):
     found = find("triage", cases(unary("Elu<alpha=2.0>"), unary("Elu")), faults="late_refusal")
     assert (found.bugs, [gap["cases"] for gap in found.missing]) == ([], [["test_0"]])
