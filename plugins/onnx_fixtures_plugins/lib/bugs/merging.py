@@ -169,13 +169,15 @@ def _converts(lead: Lead) -> bool:
 
 
 def _oddity(lead: Lead) -> str:
-    """What the engine gives where the right result is NaN or infinite, or that its own result is."""
+    """What the engine gives where the right result is NaN, infinite or tiny, or that its own overflows."""
     failure = lead.failure
     if not (tolerance := failure.tolerance):
         return ""
     drift = fx.compare(failure.actual[failure.output], failure.expected[failure.output], tolerance)
     if drift and drift.was.lstrip("-") in ("nan", "inf"):
         return f"{drift.was} became {drift.now}"
+    if drift and "e-" in drift.was and drift.now.lstrip("-") == "0":
+        return "a tiny number became 0"
     return _OVERFLOW if drift and drift.non_finite else ""
 
 

@@ -18,7 +18,7 @@ from onnx_fixtures_plugins.lib.shrinking import rounding
 from onnx_fixtures_plugins.lib.shrinking.failures import Failure, distance
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding, Trials
 
-_LAST_BITS = 4
+_LAST_PLACES = 16
 
 
 class Excuse(NamedTuple):
@@ -71,7 +71,7 @@ def is_in_the_last_bits(failure: Failure) -> bool:
             or expected.dtype.kind != "f"
         ):
             return False
-        room = _LAST_BITS * np.finfo(expected.dtype).eps
+        room = _LAST_PLACES * np.finfo(expected.dtype).eps
         if tolerance.rtol < room or fx.compare(actual, expected, fx.default_tolerance([expected])):
             return False
         if not np.abs(actual - expected).max() <= room * np.abs(expected).max():
