@@ -99,6 +99,11 @@ def no_sequences(run):
         raise ValueError(f"the type of a sequence that is {way} here cannot be stored")
 
 
+def slow_without_alpha(run):
+    for node in run.nodes("Elu"):
+        time.sleep(600 if setting(node, "alpha") else 1.5)
+
+
 def loop(run):
     if any(setting(node, "body").name == "b" for node in run.nodes("Loop")):
         run.garble()

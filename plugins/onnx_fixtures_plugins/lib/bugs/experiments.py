@@ -21,6 +21,8 @@ from onnx_fixtures_plugins.lib.shrinking.failures import Failure, Symptom, sympt
 from onnx_fixtures_plugins.lib.shrinking.reduction import with_short_limit
 from onnx_fixtures_plugins.lib.shrinking.trials import Finding, Trials
 
+_MORE_TIME = 4
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -136,6 +138,15 @@ class Experiments(Trials):
         self.runner = with_short_limit(
             self.runner, Finding(self.piece, Failure("timeout", "")), self.reference
         )
+
+    def is_only_slow(self, piece: Piece) -> bool:
+        """Whether a piece that ran into the short limit ends when it gets more time."""
+        short, longest = self.runner, self.bench.runner(self.specimen).timeout
+        self.runner = replace(short, timeout=min(_MORE_TIME * short.timeout, longest))
+        try:
+            return sign_in(piece, self.outcome(piece)).kind != "timeout"
+        finally:
+            self.runner = short
 
 
 def sign_in(piece: Piece, failure: Failure | None) -> Sign:

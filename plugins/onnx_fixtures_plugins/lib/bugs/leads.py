@@ -98,6 +98,8 @@ def investigate(
 ) -> Lead:
     """`failing` are the cases of these operators that fail alike and that nothing explains yet."""
     finding, near = _without_innocent_features(start, trials) if trials.can_change else (start, {})
+    if finding.failure.cause == "timeout" and finding is not start and trials.is_only_slow(finding.piece):
+        finding, near = start, {}
     piece, failure = finding
     facts = facts_of(piece)
     # What an experiment made plain cannot be what the failure needs.

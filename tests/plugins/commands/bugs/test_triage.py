@@ -360,3 +360,9 @@ def test_an_engine_that_is_slow_to_start_does_not_seem_to_hang(tree, cases, find
     assert list(find("triage", cases(unary("Elu<alpha=2.0>")), engine=engine).titles) == [
         "Elu hangs when `alpha` is not 1"
     ]
+
+
+def test_the_smallest_case_of_a_hang_is_not_one_that_is_only_slow(cases, find, out):
+    path = cases(unary("Elu<alpha=2.0>", "1"))
+    (bug,) = find("triage", path, "--timeout", "2.5", faults="slow_without_alpha").bugs
+    assert "alpha" in (out / bug["folder"] / "model.txt").read_text()
