@@ -46,9 +46,12 @@ def _version_of_distribution(package: str, file: str) -> str:
     """Each fresh process asks, and a search of all that is installed takes longer than a hundred cases."""
     with suppress(metadata.PackageNotFoundError):
         return metadata.version(package)
-    is_installed = any(part.endswith("-packages") for part in Path(file).parts)
-    distributions = installed_packages().get(package) if is_installed else None
-    return metadata.version(distributions[0]) if distributions else "unknown"
+    folders = [str(folder) for folder in Path(file).parents if folder.name.endswith("-packages")]
+    own_file = re.compile(rf"^{re.escape(package)}[./]", re.MULTILINE)
+    owners = (
+        one for one in metadata.distributions(path=folders) if own_file.search(one.read_text("RECORD") or "")
+    )
+    return next((one.version for one in owners), "unknown")
 
 
 def require_tensors(model: fx.Model) -> None:

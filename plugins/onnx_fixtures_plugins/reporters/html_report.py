@@ -1,6 +1,7 @@
 """The report as one page that needs nothing else. Its script draws the table from embedded data."""
 
 import base64
+import contextlib
 import gzip
 import itertools
 import shlex
@@ -102,6 +103,7 @@ def _case(name: str, group: str, case: fx.CaseResult, report: fx.Report, painter
     non_finite = any(drift.non_finite for drift in drifts)
     causes = case.cause, _NON_FINITE if non_finite else "", DEPARTURE if case.departures else ""
     drifts += case.departures
+    contents = _contents(case, report)
     optional = {
         "case": printable(case.label) if name != case.label else "",
         "path": printable(case.path),
@@ -110,9 +112,9 @@ def _case(name: str, group: str, case: fx.CaseResult, report: fx.Report, painter
         "group": printable(group),
         "causes": [cause for cause in causes if cause],
         "command": printable(_command(case, report)) if case.path and (group or not case.ok) else "",
-        "operators": [printable(operator) for operator in case.operators],
-        "types": [printable(type_name) for type_name in case.types],
-        "opset": case.opset,
+        "operators": [printable(operator) for operator in contents.operators],
+        "types": [printable(type_name) for type_name in contents.types or ()],
+        "opset": contents.opset,
         "nonFinite": non_finite,
         "headline": printable(_headline(drifts[0], len(drifts) - 1)) if drifts else "",
         "message": printable(wording.own_message(case)),
@@ -125,6 +127,14 @@ def _case(name: str, group: str, case: fx.CaseResult, report: fx.Report, painter
     }
     present = {key: value for key, value in optional.items() if value}
     return {"name": printable(name), "status": case.status, "seconds": round(case.seconds, 2), **present}
+
+
+def _contents(case: fx.CaseResult, report: fx.Report) -> fx.Contents:
+    """A build notes none, since it opens no model that is up to date."""
+    if report.command in ("run", "refresh") and case.path and not case.operators:
+        with contextlib.suppress(fx.FixtureError, OSError):
+            return fx.contents_of(fx.Case(case.path).model.skeleton)
+    return fx.Contents(case.operators, case.opset, case.types)
 
 
 def _command(case: fx.CaseResult, report: fx.Report) -> str:
