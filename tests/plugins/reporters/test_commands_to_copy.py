@@ -57,9 +57,9 @@ def test_a_report_names_a_bundled_engine_with_its_options(tree):
     assert "--option optimization=basic --option threads=2" in report.engine_flags["onnxruntime"]
 
 
-def test_the_page_of_a_build_has_each_cases_operators(tree, call, tmp_path):
+def test_the_page_of_a_build_has_each_cases_operators(tree, cli, tmp_path):
     tree.add("test_a", "g (float[2] x) => (float[2] y) { t = Neg(x) y = Abs(t) }")
     for _ in "built", "unchanged":
-        call("run", tree.path, "--html", tmp_path / "page.html")
+        cli("run", tree.path, "--html", tmp_path / "page.html")
         (row,) = json.loads(rows_of_page((tmp_path / "page.html").read_text("utf-8")))
         assert (row["operators"], row["types"]) == (["Abs", "Neg"], ["float32"])
