@@ -17,6 +17,20 @@ from samples import SCRIPT, dense
 pytestmark = pytest.mark.ray
 
 # The first time, it says where it runs and waits. Run again, it goes through.
+NEG_IS_ABS = """
+import onnx_fixtures as fx
+
+def load(ctx, options):
+    from onnx.reference import ReferenceEvaluator
+    model = ctx.model.load()
+    for node in model.graph.node:
+        node.op_type = node.op_type.replace("Neg", "Abs")
+    return fx.Session(lambda inputs: ReferenceEvaluator(model).run(None, dict(inputs)), "1")
+
+@fx.hookimpl
+def onnx_fixtures_backends():
+    yield fx.Backend("mine", load)
+"""
 STALLS_ONCE = """
 import os, time
 if not os.path.exists({0!r}):
@@ -87,6 +101,21 @@ def test_the_same_bytes_timeouts_and_isolation_as_a_local_run(cluster, node, tmp
     assert {name: (case["status"], case["message"]) for name, case in found.items()} == expected
     assert sorted(status for status, _ in expected.values()) == ["built"] * 12 + ["failed"] * 2
     assert remote.snapshot() == local.snapshot()
+
+
+def test_a_hunt_finds_its_bug_on_a_cluster(cluster, node, tmp_path):
+    (tmp_path / "mine.py").write_text(NEG_IS_ABS)
+    flags = "--plugin mine.py --backend mine --op Neg --type float32 --budget 20 --executor ray --out bugs"
+    done = subprocess.run(
+        [sys.executable, "-m", "onnx_fixtures", "hunt", *flags.split()],
+        cwd=tmp_path,
+        env=os.environ | {"RAY_ADDRESS": cluster.address},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stderr
+    bugs = json.loads((tmp_path / "bugs/bugs.json").read_text())["bugs"]
+    assert [(bug["operators"], bug["cause"]) for bug in bugs] == [(["Neg"], "wrong-values")], done.stderr
 
 
 def test_a_lost_nodes_case_runs_again_elsewhere(cluster, node, tree, tmp_path):
