@@ -98,16 +98,17 @@ def _is_same_under_one_operator(plainer: Lead, lead: Lead, evidence: Evidence) -
         return False
     pair = plainer, lead
     kinds = [{need.kind for need in _essence(one)} for one in pair]
+    oddity = _oddity(plainer)
+    if oddity and oddity == _oddity(lead):
+        return oddity != _OVERFLOW or any(own <= _VAGUE_KINDS for own in kinds)
+    # One kernel mostly serves many types. Only between types has each pair its own code.
+    if any(map(_converts, pair)) and "type" in kinds[0] | kinds[1]:
+        return False
     # A fault that needs certain values only seems to need the sizes and types with which those came.
     is_vague = [
         own <= _VAGUE_KINDS and not evidence.is_predicted_by(one.key)
         for one, own in zip(pair, kinds, strict=True)
     ]
-    if _oddity(plainer) and _oddity(plainer) == _oddity(lead):
-        return _oddity(lead) != _OVERFLOW or any(own <= _VAGUE_KINDS for own in kinds)
-    # One kernel mostly serves many types. Only between types has each pair its own code.
-    if any(map(_converts, pair)) and "type" in kinds[0] | kinds[1]:
-        return False
     return kinds[0] == kinds[1] == {"type"} or (any(is_vague) and kinds[0] | kinds[1] <= _VAGUE_KINDS)
 
 

@@ -63,13 +63,11 @@ def rounding_excuse(finding: Finding) -> Excuse:
 
 def is_in_the_last_bits(failure: Failure) -> bool:
     """Where a sum cancels, a case's own `atol` may leave no room for the rounding of its terms."""
+    if failure.cause != "wrong-values":
+        return False
     for name, tolerance in failure.wrong.items():
         actual, expected = failure.actual[name], failure.expected[name]
-        if (
-            failure.cause != "wrong-values"
-            or not isinstance(expected, np.ndarray)
-            or expected.dtype.kind != "f"
-        ):
+        if not isinstance(expected, np.ndarray) or expected.dtype.kind != "f":
             return False
         room = _LAST_PLACES * np.finfo(expected.dtype).eps
         if tolerance.rtol < room or fx.compare(actual, expected, fx.default_tolerance([expected])):
